@@ -1,0 +1,57 @@
+use std::fmt;
+
+/// The result of a transport call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What kind of thing went wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An argument, address, key or setting is wrong. Nothing was changed.
+    Invalid,
+    /// This backend cannot do that. Nothing was changed.
+    Unsupported,
+    /// A library, provider, device or launcher is missing.
+    Unavailable,
+    /// Memory could not be had.
+    NoMemory,
+    /// A peer, the network or the operating system failed.
+    Failed,
+}
+
+/// A failure, with a message that names its cause.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<(ErrorKind, String)>);
+
+impl Error {
+    /// An error of `kind` that prints as `message`.
+    #[cold]
+    pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
+        Self(Box::new((kind, message.to_string())))
+    }
+
+    /// What kind of thing went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.0
+    }
+
+    /// The operating system refused what we were `doing`.
+    #[cold]
+    pub(crate) fn os(doing: impl fmt::Display, cause: impl Into<std::io::Error>) -> Self {
+        let cause = cause.into();
+        let (kind, hint) = match cause.raw_os_error() {
+            Some(libc::ENOMEM | libc::ENOSPC) => (ErrorKind::NoMemory, ""),
+            Some(libc::EMFILE) => (ErrorKind::Failed, "; raise `ulimit -n`"),
+            _ => (ErrorKind::Failed, ""),
+        };
+        Self::new(kind, format_args!("cannot {doing}: {cause}{hint}"))
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.1)
+    }
+}
+
+impl std::error::Error for Error {}

@@ -1,0 +1,290 @@
+//! The seam between Farside and whatever moves its bytes.
+#![allow(unsafe_code)]
+
+use std::os::fd::RawFd;
+use std::time::Duration;
+
+use smallvec::SmallVec;
+
+use crate::{Atomic, AtomicOp, Key, LocalSpan, Region, Remote, RemoteSpan, Result, Scalar};
+
+/// A process's number in its job, from zero.
+pub type Rank = usize;
+
+/// Who is opening a backend.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Identity {
+    /// This process.
+    pub rank: Rank,
+    /// The number of ranks in the job.
+    pub size: usize,
+    /// Known to the job's ranks alone. Traffic without it is dropped.
+    pub secret: u64,
+    /// Starts the name of any file that a backend cannot avoid, so that the launcher can remove
+    /// what a killed rank leaves.
+    pub job: String,
+    /// Every rank is on this machine, so nothing needs to listen beyond loopback.
+    pub one_host: bool,
+}
+
+impl Identity {
+    /// Rank `rank` of a job of `size` ranks on this machine.
+    pub fn new(rank: Rank, size: usize, secret: u64) -> Self {
+        Self { rank, size, secret, job: "farside".into(), one_host: true }
+    }
+}
+
+/// What a backend can do towards one peer. Layers above branch on this, never on a name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Caps {
+    /// The longest message for [`Transport::send`]: at least [`Caps::MIN_MESSAGE`], at most
+    /// [`Caps::MAX_MESSAGE`], and the same in both directions.
+    pub max_message: usize,
+    /// The most bytes in one put or get.
+    pub max_transfer: usize,
+    /// The most spans on either side of one put or get.
+    pub max_spans: usize,
+    /// Transfers shorter than this are cheaper packed into messages than posted one by one.
+    pub pack_below: usize,
+    /// The peer's [allocated](Transport::allocate) memory is mapped here on import.
+    pub maps_memory: bool,
+    /// Put and get reach the peer's [registered](Transport::register) memory too.
+    pub reaches_registered: bool,
+    /// Put, get and atomics complete even if the peer never polls.
+    pub offloaded: bool,
+}
+
+impl Caps {
+    /// Every backend carries messages this long.
+    pub const MIN_MESSAGE: usize = 1024;
+    /// No backend delivers a longer message.
+    pub const MAX_MESSAGE: usize = 64 * 1024;
+}
+
+impl Default for Caps {
+    fn default() -> Self {
+        Self {
+            max_message: Self::MIN_MESSAGE,
+            max_transfer: usize::MAX,
+            max_spans: 1,
+            pack_below: 0,
+            maps_memory: false,
+            reaches_registered: true,
+            offloaded: false,
+        }
+    }
+}
+
+/// The caller's name for an operation, handed back in [`Event::Completed`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ticket(pub u64);
+
+/// How to post a put, get or atomic.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Post {
+    /// Names the operation's completion.
+    pub ticket: Ticket,
+    /// Another post follows at once, so the backend may hold this one back until the next call.
+    pub more: bool,
+}
+
+impl Post {
+    /// An operation that starts now.
+    pub fn new(ticket: Ticket) -> Self {
+        Self { ticket, more: false }
+    }
+}
+
+/// What became of a post.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use]
+#[non_exhaustive]
+pub enum Posted {
+    /// Locally complete. No event follows.
+    Done,
+    /// Accepted. Exactly one [`Event::Completed`] follows.
+    Pending,
+    /// Not accepted, and nothing was changed: poll, then post it again.
+    QueueFull,
+}
+
+/// Something that [`Transport::poll`] found.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A message, now at the start of the caller's buffer.
+    Message {
+        /// Its sender.
+        from: Rank,
+        /// Its length in bytes.
+        len: usize,
+    },
+    /// A pending operation ended, and its buffers are the caller's again.
+    Completed {
+        /// The ticket it was posted with.
+        ticket: Ticket,
+        /// Whether it worked.
+        outcome: Result<()>,
+    },
+}
+
+/// Whether a message needs an answer from a peer that is busy with other things.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Urgency {
+    /// It can wait until the peer looks for it.
+    Quiet,
+    /// It wakes the peer whatever its [`Interest`].
+    Urgent,
+}
+
+/// What should end a sleep. A backend may wake for more than was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interest {
+    /// Completions, urgent messages, and whatever else a peer needs this rank to poll for.
+    Urgent,
+    /// Quiet messages too.
+    Everything,
+}
+
+/// How to sleep until there is something to poll. Each backend in use adds its part.
+#[derive(Debug, Default)]
+pub struct Sleep {
+    descriptors: SmallVec<[RawFd; 2]>,
+    limit: Option<Duration>,
+}
+
+impl Sleep {
+    /// End the sleep when `descriptor`, which lives as long as its transport, is readable.
+    pub fn watch(&mut self, descriptor: RawFd) {
+        self.descriptors.push(descriptor);
+    }
+
+    /// End the sleep after `limit` at the latest. Zero says that there is work already.
+    pub fn at_most(&mut self, limit: Duration) {
+        self.limit = Some(self.limit.map_or(limit, |earlier| earlier.min(limit)));
+    }
+
+    /// The descriptors to watch.
+    pub fn descriptors(&self) -> &[RawFd] {
+        &self.descriptors
+    }
+
+    /// The longest the sleep may last.
+    pub fn limit(&self) -> Option<Duration> {
+        self.limit
+    }
+}
+
+/// One rank's endpoint: one-sided operations and small messages towards any rank of the job,
+/// itself included.
+///
+/// Only [`connect`](Self::connect) waits for a peer. *Local completion* means that an operation's
+/// buffers are the caller's again, with what a get or a fetching atomic read. *Remote completion*,
+/// which [`flush`](Self::flush) reports, means that a write is visible to the target's CPU and to
+/// every other rank. One-sided operations are ordered neither among themselves nor against
+/// messages. Messages between two ranks arrive once each, in order.
+///
+/// # Safety
+/// An implementation touches a local buffer only between accepting an operation and reporting its
+/// local completion (or being dropped), and lets peers touch a region only inside its bounds and
+/// until it is released. An allocated region stays valid until then, and a [`Remote`] that it calls
+/// mapped is valid for its whole length as long as it lives.
+pub unsafe trait Transport: Send {
+    /// For people: `shm`, `ofi (tcp;ofi_rxm)`.
+    fn name(&self) -> &str;
+
+    /// What works towards `peer`, once it is connected.
+    fn caps(&self, peer: Rank) -> Caps;
+
+    /// Whether [`atomic`](Self::atomic) does `op` on `scalar` in `peer`'s allocated memory, and in
+    /// its registered memory too unless the backend [maps memory](Caps::maps_memory).
+    fn supports_atomic(&self, peer: Rank, scalar: Scalar, op: AtomicOp) -> bool;
+
+    /// What other ranks pass to [`connect`](Self::connect) to reach this one.
+    fn address(&self) -> Vec<u8>;
+
+    /// Makes `peers` reachable. Each of them makes the matching call, and this one may wait for it.
+    fn connect(&mut self, peers: &[(Rank, &[u8])]) -> Result<()>;
+
+    /// Exposes `len` new bytes, zeroed and page-aligned, of the kind that peers reach fastest.
+    fn allocate(&mut self, len: usize) -> Result<Region>;
+
+    /// Exposes the caller's memory, which may be read-only if no peer writes it.
+    ///
+    /// # Safety
+    /// The span stays valid until the region is released or the transport dropped. Until then
+    /// peers may read and write it at any time.
+    unsafe fn register(&mut self, memory: LocalSpan) -> Result<Region>;
+
+    /// Withdraws a region of this transport, and frees its memory if it was allocated.
+    fn release(&mut self, region: Region);
+
+    /// Prepares to reach the region that `peer` gave `key` for.
+    fn import(&mut self, peer: Rank, key: Key) -> Result<Remote>;
+
+    /// Writes the bytes of `from`, in order, to the spans `to` of `remote`.
+    ///
+    /// # Safety
+    /// `from` is readable until local completion.
+    unsafe fn put(
+        &mut self,
+        from: &[LocalSpan],
+        remote: &Remote,
+        to: &[RemoteSpan],
+        post: Post,
+    ) -> Result<Posted>;
+
+    /// Reads the spans `from` of `remote`, in order, into `to`.
+    ///
+    /// # Safety
+    /// `to` is writable, and not otherwise used, until local completion.
+    unsafe fn get(
+        &mut self,
+        to: &[LocalSpan],
+        remote: &Remote,
+        from: &[RemoteSpan],
+        post: Post,
+    ) -> Result<Posted>;
+
+    /// Applies `atomic` to one aligned element. It excludes only other calls of this method.
+    ///
+    /// # Safety
+    /// If `fetched` is given, it is writable for one element, aligned or not, until local
+    /// completion.
+    unsafe fn atomic(
+        &mut self,
+        remote: &Remote,
+        atomic: Atomic,
+        fetched: Option<*mut u8>,
+        post: Post,
+    ) -> Result<Posted>;
+
+    /// Completes once every put and atomic accepted so far for `peer` is remotely complete.
+    fn flush(&mut self, peer: Rank, ticket: Ticket) -> Result<Posted>;
+
+    /// Sends `parts`, joined, as one message. It is copied at once: the answer is never `Pending`.
+    fn send(&mut self, peer: Rank, parts: &[&[u8]], urgency: Urgency) -> Result<Posted>;
+
+    /// Drives the endpoint and returns the next event, if any. `inbox` has room for
+    /// [`Caps::max_message`] bytes from any peer. No peer's messages are starved.
+    fn poll(&mut self, inbox: &mut [u8]) -> Result<Option<Event>>;
+
+    /// Prepares for a sleep that ends when there is something of `interest` to poll. It holds
+    /// until [`disarm`](Self::disarm). Another thread may use the transport meanwhile, and work
+    /// that it starts need not end the sleep.
+    fn arm(&mut self, interest: Interest, sleep: &mut Sleep) -> Result<()>;
+
+    /// Ends what [`arm`](Self::arm) began.
+    fn disarm(&mut self) {}
+
+    /// Whether everything that this rank accepted has left it, so that it can be dropped without
+    /// a peer missing a message.
+    fn is_drained(&self) -> bool {
+        true
+    }
+}
