@@ -1,0 +1,254 @@
+//! [`super`] for x86-64, in inline assembly. The contracts are those of `super`.
+
+use std::arch::x86_64::{__m128i, __m256i};
+use std::arch::{asm, is_x86_feature_detected};
+
+use bytemuck::{Pod, bytes_of, bytes_of_mut, cast, pod_read_unaligned};
+
+/// From here up the processor's own string copy beats a vector loop.
+const STRING_COPY_FROM: usize = 32 * 1024;
+const VECTOR: usize = 32;
+
+/// Defines a load and a store of one register, at a constant distance from a pointer.
+macro_rules! access {
+    ($(#[$attribute:meta])* $load:ident, $store:ident, $type:ty, $class:ident, $mov:literal, $name:literal) => {
+        $(#[$attribute])*
+        unsafe fn $load<const AT: usize>(base: *const u8) -> $type {
+            let value;
+            // SAFETY: the caller lends these bytes, and the instruction touches no others.
+            unsafe {
+                asm!(concat!($mov, " ", $name, ", [{base} + {at}]"), base = in(reg) base,
+                    at = const AT, value = lateout($class) value,
+                    options(nostack, readonly, preserves_flags));
+            }
+            value
+        }
+
+        $(#[$attribute])*
+        unsafe fn $store<const AT: usize>(base: *mut u8, value: $type) {
+            // SAFETY: the caller lends these bytes, and the instruction touches no others.
+            unsafe {
+                asm!(concat!($mov, " [{base} + {at}], ", $name), base = in(reg) base,
+                    at = const AT, value = in($class) value, options(nostack, preserves_flags));
+            }
+        }
+    };
+}
+
+access!(
+    #[inline(always)]
+    load1,
+    store1,
+    u8,
+    reg_byte,
+    "mov",
+    "{value}"
+);
+access!(
+    #[inline(always)]
+    load2,
+    store2,
+    u16,
+    reg,
+    "mov",
+    "{value:x}"
+);
+access!(
+    #[inline(always)]
+    load4,
+    store4,
+    u32,
+    reg,
+    "mov",
+    "{value:e}"
+);
+access!(
+    #[inline(always)]
+    load8,
+    store8,
+    u64,
+    reg,
+    "mov",
+    "{value}"
+);
+access!(
+    #[inline(always)]
+    load16,
+    store16,
+    __m128i,
+    xmm_reg,
+    "movups",
+    "{value}"
+);
+access!(
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    load32,
+    store32,
+    __m256i,
+    ymm_reg,
+    "vmovdqu",
+    "{value}"
+);
+
+#[inline(always)]
+pub(super) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
+    // The first and the last `$width` bytes, which cover any length up to twice that.
+    macro_rules! ends {
+        ($load:ident, $store:ident, $width:literal) => {{
+            let (first, last) = ($load::<0>(from), $load::<0>(from.add(len - $width)));
+            $store::<0>(to, first);
+            $store::<0>(to.add(len - $width), last);
+        }};
+    }
+    // SAFETY: each arm moves pieces no wider than `len`, from inside the first `len` bytes.
+    unsafe {
+        if len == 8 {
+            store8::<0>(to, load8::<0>(from));
+        } else if len > 32 {
+            copy_long(to, from, len);
+        } else if len == 4 {
+            store4::<0>(to, load4::<0>(from));
+        } else if len == 16 {
+            store16::<0>(to, load16::<0>(from));
+        } else if len > 16 {
+            ends!(load16, store16, 16);
+        } else if len > 8 {
+            ends!(load8, store8, 8);
+        } else if len > 4 {
+            ends!(load4, store4, 4);
+        } else if len > 1 {
+            ends!(load2, store2, 2);
+        } else if len == 1 {
+            store1::<0>(to, load1::<0>(from));
+        }
+    }
+}
+
+/// [`copy`] of more than one vector.
+#[inline(never)]
+unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
+    if len < STRING_COPY_FROM && is_x86_feature_detected!("avx2") {
+        // SAFETY: the feature is there, and the caller lends more than one vector.
+        unsafe { copy_vectors(to, from, len) }
+    } else {
+        // SAFETY: it moves exactly the `len` bytes lent, upwards, as Rust keeps the direction flag.
+        unsafe {
+            asm!("rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
+                options(nostack, preserves_flags));
+        }
+    }
+}
+
+#[target_feature(enable = "avx2")]
+unsafe fn copy_vectors(to: *mut u8, from: *const u8, len: usize) {
+    // SAFETY: `len > VECTOR`, and every vector starts at or before `len - VECTOR`.
+    unsafe {
+        store32::<0>(to, load32::<0>(from));
+        // A store that straddles two cache lines costs more than such a load.
+        let mut done = VECTOR - to.addr() % VECTOR;
+        while done + 4 * VECTOR <= len {
+            let (to, from) = (to.add(done), from.add(done));
+            let (a, b) = (load32::<0>(from), load32::<32>(from));
+            let (c, d) = (load32::<64>(from), load32::<96>(from));
+            store32::<0>(to, a);
+            store32::<32>(to, b);
+            store32::<64>(to, c);
+            store32::<96>(to, d);
+            done += 4 * VECTOR;
+        }
+        while done + VECTOR < len {
+            store32::<0>(to.add(done), load32::<0>(from.add(done)));
+            done += VECTOR;
+        }
+        store32::<0>(to.add(len - VECTOR), load32::<0>(from.add(len - VECTOR)));
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn load<T: Pod>(at: *const u8) -> T {
+    // SAFETY: each arm reads the size of one `T`, which accepts any bytes.
+    unsafe {
+        match size_of::<T>() {
+            1 => cast(load1::<0>(at)),
+            2 => cast(load2::<0>(at)),
+            4 => cast(load4::<0>(at)),
+            8 => cast(load8::<0>(at)),
+            16 => cast(load16::<0>(at)),
+            size => {
+                let mut value = T::zeroed();
+                copy((&raw mut value).cast(), at, size);
+                value
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub(super) unsafe fn store<T: Pod>(at: *mut u8, value: T) {
+    // SAFETY: each arm writes the size of one `T`, which has no padding.
+    unsafe {
+        match size_of::<T>() {
+            1 => store1::<0>(at, cast(value)),
+            2 => store2::<0>(at, cast(value)),
+            4 => store4::<0>(at, cast(value)),
+            8 => store8::<0>(at, cast(value)),
+            16 => store16::<0>(at, cast(value)),
+            size => copy(at, (&raw const value).cast(), size),
+        }
+    }
+}
+
+/// Does the start of a [`super::combine`], and returns how many values that was.
+#[inline(always)]
+pub(super) unsafe fn combine_vectors<T: Pod>(
+    target: *mut u8,
+    operand: *const u8,
+    count: usize,
+    f: &impl Fn(T, T) -> T,
+) -> usize {
+    let vectors = count * size_of::<T>() / VECTOR;
+    if !VECTOR.is_multiple_of(size_of::<T>()) || vectors == 0 || !is_x86_feature_detected!("avx2") {
+        return 0;
+    }
+    // SAFETY: the feature is there, and these vectors lie within the `count` values lent.
+    unsafe { combine_avx2(target, operand, vectors, f) };
+    vectors * VECTOR / size_of::<T>()
+}
+
+#[target_feature(enable = "avx2")]
+unsafe fn combine_avx2<T: Pod>(
+    mut target: *mut u8,
+    mut operand: *const u8,
+    vectors: usize,
+    f: &impl Fn(T, T) -> T,
+) {
+    // Plain Rust on private copies, which the compiler turns into one vector instruction.
+    let lanes = |mut old: __m256i, new: __m256i| {
+        let new = bytes_of(&new).chunks_exact(size_of::<T>());
+        for (old, new) in bytes_of_mut(&mut old).chunks_exact_mut(size_of::<T>()).zip(new) {
+            old.copy_from_slice(bytes_of(&f(pod_read_unaligned(old), pod_read_unaligned(new))));
+        }
+        old
+    };
+    // SAFETY: the pointers pass over `vectors` vectors, all lent by the caller.
+    unsafe {
+        for _ in 0..vectors / 2 {
+            let first = lanes(load32::<0>(target), load32::<0>(operand));
+            let second = lanes(load32::<32>(target), load32::<32>(operand));
+            store32::<0>(target, first);
+            store32::<32>(target, second);
+            (target, operand) = (target.add(2 * VECTOR), operand.add(2 * VECTOR));
+        }
+        if vectors % 2 == 1 {
+            store32::<0>(target, lanes(load32::<0>(target), load32::<0>(operand)));
+        }
+    }
+}
+
+/// A locked instruction orders as `mfence` does for ordinary memory, in a fraction of the time.
+#[inline(always)]
+pub(super) fn full_fence() {
+    // SAFETY: it adds zero to a word of this thread's stack, below anything that is in use.
+    unsafe { asm!("lock add dword ptr [rsp - 8], 0") }
+}
