@@ -2,6 +2,7 @@
 
 pub mod bootstrap;
 pub mod memory;
+pub mod ofi;
 
 mod atomic;
 mod error;

@@ -1,0 +1,219 @@
+//! Messages: in order, from the job's ranks alone, and no faster than they are taken.
+//!
+//! Providers match receives in order but may complete them in another, so messages are numbered.
+//! They also buffer any number of messages that nobody has asked for, so a sender stays within
+//! [`WINDOW`] messages of what its peer has taken. Every message reports that count, and a *receipt*
+//! does when there is no other traffic.
+
+use std::ptr;
+
+use bytemuck::{Pod, Zeroable};
+use farside_libfabric_sys as sys;
+
+use super::Ofi;
+use super::endpoint::call;
+use super::slots::{self, Purpose, Slot};
+use crate::{Error, ErrorKind, Event, Posted, Rank, Result, memory};
+
+pub(super) const MAX_MESSAGE: usize = slots::BUFFER - HEADER;
+/// The number of receives that are kept posted.
+pub(super) const RECEIVES: usize = 48;
+
+const HEADER: usize = size_of::<Header>();
+const WINDOW: u16 = 64;
+
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Header {
+    secret: u64,
+    from: u32,
+    /// How many of the receiver's messages the sender has taken.
+    taken: u16,
+    /// How many messages the sender sent before this one.
+    number: u8,
+    is_receipt: u8,
+}
+
+/// The counts, which wrap, of messages between this rank and one peer.
+#[derive(Default)]
+pub(super) struct Channel {
+    sent: u16,
+    /// Of those sent, how many the peer has taken.
+    acknowledged: u16,
+    /// Of the peer's, how many are in order and ready to be taken, or taken.
+    arrived: u16,
+    taken: u16,
+    /// Of those taken, how many the peer has been told of.
+    reported: u16,
+}
+
+impl Channel {
+    fn unacknowledged(&self) -> u16 {
+        self.sent.wrapping_sub(self.acknowledged)
+    }
+
+    fn owes_receipt(&self) -> bool {
+        self.taken.wrapping_sub(self.reported) >= WINDOW / 2
+    }
+
+    /// A TCP socket that is written to after it has closed discards what it has yet to send.
+    pub(super) fn expects_receipt(&self) -> bool {
+        self.unacknowledged() >= WINDOW / 2
+    }
+}
+
+/// A message that waits in its slot.
+pub(super) struct Arrival {
+    slot: Slot,
+    from: Rank,
+    number: u8,
+    len: usize,
+}
+
+impl Ofi {
+    pub(super) fn send_message(&mut self, peer: Rank, parts: &[&[u8]]) -> Result<Posted> {
+        let address = self.address_of(peer)?;
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        if len > MAX_MESSAGE {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format_args!("a message of {len} bytes exceeds the limit of {MAX_MESSAGE}"),
+            ));
+        }
+        if self.peers[peer].channel.unacknowledged() >= WINDOW {
+            return Ok(Posted::QueueFull);
+        }
+        self.transmit(peer, address, Some(parts))
+    }
+
+    /// Sends a message of at most [`MAX_MESSAGE`] bytes, or a receipt for none.
+    fn transmit(&mut self, peer: Rank, address: u64, parts: Option<&[&[u8]]>) -> Result<Posted> {
+        let Some(slot) = self.slots.next_free(self.missing_receives) else {
+            return Ok(Posted::QueueFull);
+        };
+        let Channel { sent, taken, .. } = self.peers[peer].channel;
+        let (secret, from, is_receipt) = (self.secret, self.rank as u32, parts.is_none().into());
+        let header = Header { secret, from, taken, number: sent as u8, is_receipt };
+        let (buffer, mut len) = (self.slots.buffer(slot), HEADER);
+        let (descriptor, context) = (self.slots.descriptor(), self.slots.context(slot));
+        // SAFETY: the slot is free and aligned, has room for it all, and stays occupied until the
+        // send completes.
+        let status = unsafe {
+            buffer.cast::<Header>().write(header);
+            for part in parts.unwrap_or_default() {
+                memory::copy(buffer.add(len), part.as_ptr(), part.len());
+                len += part.len();
+            }
+            call!(self.endpoint.ep, msg.send(buffer.cast(), len, descriptor, address, context))
+        };
+        if !self.was_accepted(peer, status)? {
+            return Ok(Posted::QueueFull);
+        }
+        self.slots.occupy(if parts.is_some() {
+            Purpose::Message(peer)
+        } else {
+            Purpose::Receipt(peer)
+        });
+        let channel = &mut self.peers[peer].channel;
+        channel.sent = sent.wrapping_add(parts.is_some().into());
+        channel.reported = taken;
+        Ok(Posted::Done)
+    }
+
+    /// Sends `peer` a receipt if one is due. Returns false if that must be tried again.
+    fn settle(&mut self, peer: Rank) -> bool {
+        if !self.peers[peer].channel.owes_receipt() {
+            return true;
+        }
+        match self.peers[peer] {
+            super::Peer { failure: Some(_), .. } => true,
+            // Its message has overtaken our `connect`.
+            super::Peer { address: None, .. } => false,
+            super::Peer { address: Some(address), .. } => {
+                self.transmit(peer, address, None) != Ok(Posted::QueueFull)
+            }
+        }
+    }
+
+    /// Posts receives in place of those that ended, and sends the receipts that had to wait.
+    pub(super) fn replenish(&mut self) -> Result<()> {
+        while self.missing_receives > 0
+            && let Some(slot) = self.slots.next_free(0)
+        {
+            let (buffer, context) = (self.slots.buffer(slot).cast(), self.slots.context(slot));
+            let (descriptor, anyone) = (self.slots.descriptor(), sys::FI_ADDR_UNSPEC);
+            // SAFETY: the slot is free, and stays occupied until the receive completes.
+            let status = unsafe {
+                call!(
+                    self.endpoint.ep,
+                    msg.recv(buffer, slots::BUFFER, descriptor, anyone, context)
+                )
+            } as i32;
+            if status == -sys::FI_EAGAIN {
+                break;
+            }
+            self.endpoint.library.check("post a receive", status)?;
+            self.slots.occupy(Purpose::Receive);
+            self.missing_receives -= 1;
+        }
+        for index in (0..self.owed_receipts.len()).rev() {
+            if self.settle(self.owed_receipts[index]) {
+                self.owed_receipts.swap_remove(index);
+            }
+        }
+        Ok(())
+    }
+
+    /// A receive has left `len` bytes in `slot`.
+    pub(super) fn received(&mut self, slot: Slot, len: usize) {
+        // SAFETY: the buffer is aligned, initialised, and ours now that the receive is over.
+        let header = unsafe { ptr::read(self.slots.buffer(slot).cast::<Header>()) };
+        let from = header.from as Rank;
+        let is_ours = (HEADER..=slots::BUFFER).contains(&len) && header.secret == self.secret;
+        let Some(peer) = self.peers.get_mut(from).filter(|_| is_ours) else {
+            return self.recycle(slot);
+        };
+        let channel = &mut peer.channel;
+        // An overtaken message has an older count.
+        if header.taken.wrapping_sub(channel.acknowledged) <= channel.unacknowledged() {
+            channel.acknowledged = header.taken;
+        }
+        if header.is_receipt != 0 {
+            return self.recycle(slot);
+        }
+        self.early.push(Arrival { slot, from, number: header.number, len: len - HEADER });
+        while let Some(index) = (self.early.iter())
+            .position(|arrival| arrival.from == from && arrival.number == channel.arrived as u8)
+        {
+            self.arrivals.push_back(self.early.swap_remove(index));
+            channel.arrived = channel.arrived.wrapping_add(1);
+        }
+    }
+
+    /// Frees the slot of a receive.
+    pub(super) fn recycle(&mut self, slot: Slot) {
+        self.slots.release(slot);
+        self.missing_receives += 1;
+    }
+
+    /// Moves the next message into `inbox`.
+    pub(super) fn take_message(&mut self, inbox: &mut [u8]) -> Result<Option<Event>> {
+        let Some(&Arrival { slot, from, len, .. }) = self.arrivals.front() else { return Ok(None) };
+        if inbox.len() < len {
+            return Err(Error::new(
+                ErrorKind::Invalid,
+                format_args!("a message of {len} bytes exceeds an inbox of {}", inbox.len()),
+            ));
+        }
+        // SAFETY: both have room for `len` bytes.
+        unsafe { memory::copy(inbox.as_mut_ptr(), self.slots.buffer(slot).add(HEADER), len) };
+        self.arrivals.pop_front();
+        self.recycle(slot);
+        let channel = &mut self.peers[from].channel;
+        channel.taken = channel.taken.wrapping_add(1);
+        if !self.settle(from) && !self.owed_receipts.contains(&from) {
+            self.owed_receipts.push(from);
+        }
+        Ok(Some(Event::Message { from, len }))
+    }
+}
