@@ -1,0 +1,64 @@
+//! The `farside` command. Through links it is also `mpicc`, `mpicxx`, `mpiexec` and `mpirun`.
+
+mod network;
+mod refusal;
+mod run;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::{env, fmt};
+
+use anyhow::Result;
+use clap::Parser;
+
+use refusal::Refusal;
+
+/// One-sided communication for Rust and C
+#[derive(Parser)]
+#[command(name = "farside", version)]
+enum Command {
+    /// Start a program as the ranks of a job on this machine
+    Run(run::Options),
+}
+
+/// Start a program as the ranks of a job on this machine
+#[derive(Parser)]
+#[command(name = "mpiexec (Farside)", version)]
+struct Mpiexec {
+    #[command(flatten)]
+    options: run::Options,
+}
+
+fn main() -> ExitCode {
+    ExitCode::from(dispatch(env::args_os().collect()).unwrap_or_else(|error| {
+        complain(format_args!("{error:#}"));
+        error.downcast_ref::<Refusal>().map_or(1, |refusal| refusal.status)
+    }))
+}
+
+fn dispatch(arguments: Vec<OsString>) -> Result<u8> {
+    match arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
+        Some("mpiexec" | "mpirun") => run::run(&parse::<Mpiexec>(arguments).options),
+        _ => match parse(arguments) {
+            Command::Run(options) => run::run(&options),
+        },
+    }
+}
+
+/// Also accepts the customary `-np`, which `clap` reads as `-n p`. An `-np` among the program's own
+/// arguments causes no error, and so is left alone.
+fn parse<P: Parser>(mut arguments: Vec<OsString>) -> P {
+    P::try_parse_from(&arguments).unwrap_or_else(|_| {
+        if let Some(option) = arguments.iter_mut().find(|argument| *argument == "-np") {
+            *option = "-n".into();
+        }
+        P::parse_from(arguments)
+    })
+}
+
+/// Writes one line to standard error in one piece, if anyone still reads it.
+fn complain(message: impl fmt::Display) {
+    let _ = io::stderr().write_all(format!("farside: {message}\n").as_bytes());
+}

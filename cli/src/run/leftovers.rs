@@ -1,0 +1,50 @@
+//! Finding what a job leaves behind: processes and shared-memory files.
+
+use std::collections::HashMap;
+use std::fs::{self, DirEntry};
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+/// Sends `signal` to every descendant of this process, and wakes the stopped ones to take it.
+///
+/// The caller is a subreaper, so a process stays its descendant whatever session it moves to and
+/// whichever ancestors exit.
+pub fn signal_descendants(signal: Signal) {
+    let mut children = HashMap::<Pid, Vec<Pid>>::new();
+    for (process, parent) in entries("/proc").filter_map(|entry| process_and_parent(&entry)) {
+        children.entry(parent).or_default().push(process);
+    }
+    let mut parents = vec![Pid::this()];
+    while let Some(parent) = parents.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            // It may have exited since the scan.
+            let _ = kill(child, signal).and_then(|()| kill(child, Signal::SIGCONT));
+            parents.push(child);
+        }
+    }
+}
+
+/// Removes the files that libfabric's `shm` provider makes for the job's endpoints, which outlive
+/// a rank that is killed.
+pub fn remove_files(job: &str) {
+    let prefix = format!("{job}-");
+    for entry in entries("/dev/shm") {
+        if entry.file_name().as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            let _ = fs::remove_file(entry.path());
+        }
+    }
+}
+
+fn entries(directory: &str) -> impl Iterator<Item = DirEntry> {
+    fs::read_dir(directory).into_iter().flatten().flatten()
+}
+
+fn process_and_parent(entry: &DirEntry) -> Option<(Pid, Pid)> {
+    let process = entry.file_name().to_str()?.parse().ok()?;
+    // "pid (name) state parent …", where the name may hold any bytes.
+    let stat = fs::read(entry.path().join("stat")).ok()?;
+    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+    let parent = after_name.split_ascii_whitespace().nth(1)?.parse().ok()?;
+    Some((Pid::from_raw(process), Pid::from_raw(parent)))
+}

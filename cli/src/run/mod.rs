@@ -1,0 +1,75 @@
+//! `farside run`: start a program as the ranks of a job on this machine.
+
+mod failure;
+mod front;
+mod leftovers;
+mod os;
+mod output;
+mod pmi;
+mod ranks;
+mod relays;
+mod spawn;
+mod supervisor;
+
+use std::ffi::OsString;
+use std::time::Instant;
+
+use anyhow::{Result, bail};
+use nix::poll::PollTimeout;
+use nix::sys::signal::Signal;
+
+use crate::network::Network;
+use crate::refusal::Refusal;
+use supervisor::Supervisor;
+
+const MAX_RANKS: usize = 4096;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many ranks to start
+    #[arg(short = 'n', long = "np", value_name = "N", value_parser = rank_count, allow_negative_numbers = true)]
+    ranks: usize,
+
+    #[command(flatten)]
+    network: Network,
+
+    /// The program and its arguments
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+fn rank_count(text: &str) -> Result<usize, String> {
+    let count = text.trim().parse().ok().filter(|count| (1..=MAX_RANKS).contains(count));
+    count.ok_or_else(|| format!("a job on one machine has from 1 to {MAX_RANKS} ranks"))
+}
+
+/// Runs the job to its end, and returns its exit status.
+pub fn run(options: &Options) -> Result<u8> {
+    options.network.validate()?;
+    if options
+        .command
+        .windows(2)
+        .any(|pair| pair[0] == ":" && (pair[1] == "-n" || pair[1] == "-np"))
+    {
+        bail!(Refusal::usage("a job runs one program; `: -n` cannot add another"));
+    }
+    let job = format!("farside-{:016x}", fastrand::u64(..));
+    let inherited = os::Inherited::capture()?;
+    front::split(&job, |signals, lifeline| {
+        let status = spawn::start(options, inherited)
+            .and_then(|started| Supervisor::new(&job, started, signals, lifeline)?.run());
+        if status.is_err() {
+            leftovers::signal_descendants(Signal::SIGKILL);
+            leftovers::remove_files(&job);
+        }
+        status
+    })
+}
+
+/// A timeout that ends no earlier than `deadline`, or never.
+fn timeout_until(deadline: Option<Instant>) -> PollTimeout {
+    deadline.map_or(PollTimeout::NONE, |deadline| {
+        let left = deadline.saturating_duration_since(Instant::now());
+        left.as_nanos().div_ceil(1_000_000).try_into().unwrap_or(PollTimeout::MAX)
+    })
+}

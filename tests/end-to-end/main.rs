@@ -1,0 +1,5 @@
+//! Farside as its users meet it. One binary, to link once; one module for each subject.
+
+mod launch;
+mod launch_failures;
+mod launch_output;

@@ -1,0 +1,71 @@
+//! The ways in which ranks can be connected.
+
+use std::ffi::OsStr;
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, thread};
+
+use crate::farside;
+
+/// A backend, a provider and a libfabric.
+#[derive(Clone, Debug)]
+pub struct Config {
+    options: &'static [&'static str],
+    libfabric: Option<PathBuf>,
+}
+
+impl Config {
+    /// The `shm` backend.
+    pub const SHM: Self = Self::new(&["--backend", "shm"]);
+    /// The system's libfabric with its `tcp` provider.
+    pub const OFI_TCP: Self = Self::new(&["--backend", "ofi", "--provider", "tcp"]);
+    /// The system's libfabric with its `shm` provider.
+    pub const OFI_SHM: Self = Self::new(&["--backend", "ofi", "--provider", "shm"]);
+    /// Nodes of two ranks, with `shm` inside each and TCP between them.
+    pub const MIXED: Self =
+        Self::new(&["--backend", "ofi", "--provider", "tcp", "--ranks-per-node", "2"]);
+
+    const fn new(options: &'static [&'static str]) -> Self {
+        Self { options, libfabric: None }
+    }
+
+    /// The four above, and both providers under libfabric 2 if there is a [`conda_prefix`].
+    pub fn all() -> Vec<Self> {
+        let mut all = vec![Self::SHM, Self::OFI_TCP, Self::OFI_SHM, Self::MIXED];
+        if let Some(prefix) = conda_prefix() {
+            let libfabric = prefix.join("lib/libfabric.so.1");
+            let newer = |config| Self { libfabric: Some(libfabric.clone()), ..config };
+            all.extend([Self::OFI_TCP, Self::OFI_SHM].map(newer));
+        }
+        all
+    }
+
+    /// `farside run` for `ranks` ranks of `program`. Add the program's arguments to it.
+    pub fn job(&self, ranks: usize, program: impl AsRef<OsStr>) -> Command {
+        let mut command = farside();
+        command.args(["run", "-n", &ranks.to_string()]).args(self.options).arg(program);
+        command.envs(self.libfabric.iter().map(|library| ("FARSIDE_LIBFABRIC", library)));
+        command
+    }
+}
+
+/// The conda prefix with MPICH 5 and libfabric 2 that `TEST_CONDA_PREFIX` names. Without one, this
+/// calls [`skip`].
+pub fn conda_prefix() -> Option<PathBuf> {
+    let prefix = env::var_os("TEST_CONDA_PREFIX").filter(|prefix| !prefix.is_empty());
+    if prefix.is_none() {
+        skip(
+            "TEST_CONDA_PREFIX names no prefix with MPICH 5 and libfabric 2; scripts/test makes one",
+        );
+    }
+    prefix.map(PathBuf::from)
+}
+
+/// Says why the calling test leaves something out, or fails it if `CI=true`.
+pub fn skip(reason: &str) {
+    assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "CI may skip nothing: {reason}");
+    // Not `eprintln!`, which a passing test would swallow.
+    let test = thread::current();
+    writeln!(io::stderr(), "{} skips: {reason}", test.name().unwrap_or("a test")).unwrap();
+}
