@@ -1,0 +1,152 @@
+//! Makes the library's symbols from the rows in `abi/functions/`.
+//!
+//! ```text
+//! fn MPI_Put | MPI_Put_c(origin_count: IntOrCount, …) on win => window::put, fast window::try_put;
+//! ```
+//!
+//! - Each name is exported with its `PMPI_` twin. A name after `|` is the large-count form: there
+//!   `IntOrCount`, `IntOrAint` and `AintOrCount` are the second of the types that they name.
+//! - `on` names the argument whose error handler gets the call's errors. Without it they go to that
+//!   of `MPI_COMM_SELF`.
+//! - `=>` names the body, a function that returns `Result<()>`. Each argument is checked and
+//!   converted to the type that the body asks for, by [`FromC`]. A row with no body is unsupported.
+//! - `fast` names a function of the same C arguments that is tried first, and that returns `false`
+//!   if it did nothing.
+//! - `#[anytime]` allows the call before `MPI_Init` and after `MPI_Finalize`.
+//! - A row with `-> Type` cannot fail, and its body gets the C arguments as they are.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::abi::*;
+use crate::argument::FromC;
+use crate::communicator::Communicator;
+use crate::datatype::Type;
+use crate::error::handler::{self, NO_HANDLER, Owner};
+use crate::error::{Error, Result};
+use crate::window::Window;
+use crate::*;
+
+/// Runs a call's body, and gives its error or its panic to the error handler.
+#[inline(never)]
+fn call(name: &str, anytime: bool, owner: Owner, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+    let checked = || {
+        if !anytime {
+            environment::check_running()?;
+        }
+        body()
+    };
+    match catch_unwind(AssertUnwindSafe(checked)) {
+        Ok(Ok(())) => MPI_SUCCESS,
+        Ok(Err(error)) => handler::raise(name, owner, error),
+        Err(panic) => handler::raise(name, owner, Error::from_panic(&*panic)),
+    }
+}
+
+#[cold]
+fn unsupported(name: &str, owner: Owner) -> c_int {
+    let error = Error::new(MPI_ERR_UNSUPPORTED_OPERATION, "Farside does not support this call");
+    handler::raise(name, owner, error)
+}
+
+macro_rules! functions {
+    ($(
+        $(#[$when:ident])? fn $name:ident $(| $large:ident)? ($($parameters:tt)*)
+        $(-> $result:ident)? $(on $owner:ident)? $(=> $body:path $(, fast $fast:path)?)?;
+    )*) => {$(
+        forms!($name $($large)? {
+            ($($parameters)*) [$($result)?] [$($when)?] [$($owner)?] [$($body $(, $fast)?)?]
+        });
+    )*};
+}
+
+macro_rules! forms {
+    ($name:ident { $($row:tt)* }) => {
+        const _: () = { form!($name $($row)*); };
+    };
+    ($name:ident $large:ident { $($row:tt)* }) => {
+        forms!($name (c_int, c_int, MPI_Aint) { $($row)* });
+        forms!($large (MPI_Count, MPI_Aint, MPI_Count) { $($row)* });
+    };
+    ($name:ident ($count:ty, $address:ty, $size:ty) { $($row:tt)* }) => {
+        #[allow(dead_code, reason = "few rows use all three types")]
+        const _: () = {
+            type IntOrCount = $count;
+            type IntOrAint = $address;
+            type AintOrCount = $size;
+            form!($name $($row)*);
+        };
+    };
+}
+
+macro_rules! form {
+    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [$result:ident] [] [] [$body:path]) => {
+        twins!($name ($($arg: $type),*) -> $result { $body($($arg),*) });
+    };
+    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $when:tt $owner:tt []) => {
+        twins!($name ($($arg: $type),*) -> c_int {
+            let _ = ($($arg,)*);
+            unsupported(stringify!($name), owner!($owner))
+        });
+    };
+    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $when:tt $owner:tt [$body:path $(, $fast:path)?]) => {
+        /// The signature is the symbol's own, so that the symbol can jump here.
+        #[inline(never)]
+        unsafe extern "C" fn general($($arg: $type),*) -> c_int {
+            call(stringify!($name), anytime!($when), owner!($owner), &mut || {
+                // SAFETY: these are the arguments of the C call, which is still running.
+                $body($(unsafe { FromC::from_c($arg, stringify!($arg)) }?),*)
+            })
+        }
+        twins!($name ($($arg: $type),*) -> c_int {
+            // SAFETY: the C caller keeps MPI's rules for the arguments, which is all both ask.
+            unsafe {
+                if attempt!([$($fast)?] ($($arg),*)) { MPI_SUCCESS } else { general($($arg),*) }
+            }
+        });
+    };
+}
+
+/// Neither twin calls the other, as a program may have replaced either.
+macro_rules! twins {
+    ($name:ident $parameters:tt -> $result:ident $block:block) => {
+        #[unsafe(export_name = stringify!($name))]
+        unsafe extern "C" fn plain $parameters -> $result $block
+        #[unsafe(export_name = concat!("P", stringify!($name)))]
+        unsafe extern "C" fn profiled $parameters -> $result $block
+    };
+}
+
+macro_rules! attempt {
+    ([] $arguments:tt) => {
+        false
+    };
+    ([$fast:path] ($($arg:ident),*)) => {
+        $fast($($arg),*)
+    };
+}
+
+macro_rules! anytime {
+    ([]) => {
+        false
+    };
+    ([anytime]) => {
+        true
+    };
+}
+
+macro_rules! owner {
+    ([]) => {
+        Owner::Library
+    };
+    ([$owner:ident]) => {
+        Owner::from($owner)
+    };
+}
+
+macro_rules! chapters {
+    ($($chapter:ident,)*) => {
+        $(include!(concat!("functions/", stringify!($chapter), ".rs"));)*
+    };
+}
+
+include!("abi/functions.rs");

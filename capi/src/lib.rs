@@ -1,0 +1,25 @@
+//! `libmpi_abi.so.1`: the MPI-5 standard ABI, translated to [`farside_rma`].
+//!
+//! [`abi`] states the ABI, and [`export`] makes a symbol of each of its functions. The other
+//! modules hold the bodies, which are ordinary Rust functions.
+#![allow(unsafe_code, reason = "every module handles the pointers of C callers")]
+
+mod abi;
+mod argument;
+mod attribute;
+mod communicator;
+mod datatype;
+mod environment;
+mod error;
+mod export;
+mod handle;
+mod info;
+mod op;
+mod window;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex`. After a panic, which the program got as an error, the data is still whole.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
