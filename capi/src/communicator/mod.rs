@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use farside_rma::Runtime;
+use crate::environment::Runtime;
 
 use crate::abi::*;
 use crate::attribute::{self, Attributed, Attributes, Keys};
