@@ -1,5 +1,7 @@
 //! The `farside` command. Through links it is also `mpicc`, `mpicxx`, `mpiexec` and `mpirun`.
 
+mod bench;
+mod cc;
 mod network;
 mod refusal;
 mod run;
@@ -13,6 +15,7 @@ use std::{env, fmt};
 use anyhow::Result;
 use clap::Parser;
 
+use cc::Language;
 use refusal::Refusal;
 
 /// One-sided communication for Rust and C
@@ -21,6 +24,10 @@ use refusal::Refusal;
 enum Command {
     /// Start a program as the ranks of a job on this machine
     Run(run::Options),
+    /// Compile and link C against Farside's MPI library
+    Cc(cc::Options),
+    /// Measure Farside, alone or against vendor MPIs
+    Bench(bench::Options),
 }
 
 /// Start a program as the ranks of a job on this machine
@@ -40,9 +47,13 @@ fn main() -> ExitCode {
 
 fn dispatch(arguments: Vec<OsString>) -> Result<u8> {
     match arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()) {
+        Some("mpicc") => cc::compile(Language::C, &arguments[1..]),
+        Some("mpicxx") => cc::compile(Language::Cxx, &arguments[1..]),
         Some("mpiexec" | "mpirun") => run::run(&parse::<Mpiexec>(arguments).options),
         _ => match parse(arguments) {
             Command::Run(options) => run::run(&options),
+            Command::Cc(options) => cc::run(&options),
+            Command::Bench(options) => bench::run(&options),
         },
     }
 }

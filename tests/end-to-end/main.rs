@@ -1,5 +1,8 @@
 //! Farside as its users meet it. One binary, to link once; one module for each subject.
 
+mod bench;
+mod compile;
 mod launch;
 mod launch_failures;
 mod launch_output;
+mod yardsticks;

@@ -67,5 +67,5 @@ pub fn skip(reason: &str) {
     assert!(env::var_os("CI").is_none_or(|ci| ci != "true"), "CI may skip nothing: {reason}");
     // Not `eprintln!`, which a passing test would swallow.
     let test = thread::current();
-    writeln!(io::stderr(), "{} skips: {reason}", test.name().unwrap_or("a test")).unwrap();
+    let _ = writeln!(io::stderr(), "{} skips: {reason}", test.name().unwrap_or("a test"));
 }

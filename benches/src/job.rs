@@ -1,0 +1,115 @@
+//! A running job whose lines of output are awaited under a time limit.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read, Seek};
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use signal_hook::consts::{SIGINT, SIGTERM};
+
+use crate::results::Fault;
+
+/// How often a wait looks for an interruption: seldom enough not to disturb the ranks.
+const TICK: Duration = Duration::from_millis(250);
+const KEPT_STDERR: u64 = 4096;
+
+/// Starts jobs, and turns an interruption into an error so that processes and files are cleaned up.
+pub struct Watch {
+    limit: Duration,
+    interrupted: Arc<AtomicBool>,
+}
+
+impl Watch {
+    /// A job that gives no result for `limit` has hung.
+    pub fn new(limit: Duration) -> Result<Self> {
+        let interrupted = Arc::default();
+        for signal in [SIGINT, SIGTERM] {
+            signal_hook::flag::register(signal, Arc::clone(&interrupted))?;
+        }
+        Ok(Self { limit, interrupted })
+    }
+
+    /// Starts a `farside run` command.
+    pub fn start(&self, command: &mut Command) -> Result<Job<'_>> {
+        let stderr = tempfile::tempfile()?;
+        let command =
+            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
+        let mut launcher = command.spawn()?;
+        let stdout = BufReader::new(launcher.stdout.take().expect("it was piped"));
+        let (sender, lines) = channel();
+        thread::spawn(move || {
+            stdout.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Ok(Job { watch: self, launcher, lines, stderr })
+    }
+}
+
+/// Dropping it ends all its processes.
+pub struct Job<'a> {
+    watch: &'a Watch,
+    launcher: Child,
+    lines: Receiver<Vec<u8>>,
+    stderr: File,
+}
+
+impl Job<'_> {
+    /// Waits for a line that `parse` accepts. Others are a launcher's or a library's chatter.
+    pub fn next<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Result<Result<T, Fault>> {
+        let start = Instant::now();
+        while start.elapsed() < self.watch.limit {
+            let line = self.lines.recv_timeout(TICK);
+            ensure!(!self.watch.interrupted.load(Ordering::Relaxed), "interrupted");
+            match line.map(|line| parse(&String::from_utf8_lossy(&line))) {
+                Ok(Some(parsed)) => return Ok(Ok(parsed)),
+                Ok(None) | Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(Err(Fault::Crash)),
+            }
+        }
+        Ok(Err(Fault::Hang))
+    }
+
+    /// Waits for its end, which should come with exit status `expected`.
+    pub fn finish(&mut self, expected: i32) -> Result<Result<(), Fault>> {
+        Ok(match self.next(|_| None)? {
+            Err(Fault::Crash) if self.launcher.wait()?.code() == Some(expected) => Ok(()),
+            ending => ending,
+        })
+    }
+
+    /// The start of what it has written to standard error, once it has been ended.
+    pub fn into_stderr(mut self) -> Result<String> {
+        self.end();
+        let mut bytes = Vec::new();
+        self.stderr.rewind()?;
+        (&self.stderr).take(KEPT_STDERR).read_to_end(&mut bytes)?;
+        Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    fn end(&mut self) {
+        if let Ok(None) = self.launcher.try_wait() {
+            let _ = kill_process(Pid::from_child(&self.launcher), Signal::TERM);
+            let _ = self.launcher.wait();
+        }
+    }
+}
+
+impl Drop for Job<'_> {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+/// Reads the line `NAME VALUE UNIT` or `NAME WRONG UNIT`, if it is about `name`.
+pub fn figure(line: &str, name: &str) -> Option<Result<f64, Fault>> {
+    match line.split_ascii_whitespace().collect::<Vec<_>>()[..] {
+        [about, "WRONG", _] if about == name => Some(Err(Fault::Wrong)),
+        [about, value, _] if about == name => value.parse().ok().map(Ok),
+        _ => None,
+    }
+}

@@ -1,0 +1,138 @@
+//! `farside cc`, `mpicc` and `mpicxx`: the system's compiler, with Farside's flags added.
+
+mod prefix;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, bail};
+
+use crate::refusal::Refusal;
+use prefix::Prefix;
+
+/// With one of these, the compiler stops before linking.
+const NO_LINK: [&str; 6] = ["-c", "-S", "-E", "-M", "-MM", "-fsyntax-only"];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Print the prefix that holds mpi.h, the library, mpicc, mpicxx and mpiexec
+    #[arg(long, exclusive = true)]
+    print_prefix: bool,
+
+    /// Arguments for the compiler, which is $FARSIDE_CC or cc; -show prints its command instead
+    #[arg(value_name = "COMPILER-ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
+    arguments: Vec<OsString>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Language {
+    C,
+    Cxx,
+}
+
+impl Language {
+    fn variable(self) -> &'static str {
+        match self {
+            Self::C => "FARSIDE_CC",
+            Self::Cxx => "FARSIDE_CXX",
+        }
+    }
+
+    /// The compiler's command, which may be several words, as in `ccache gcc`.
+    fn compiler(self) -> Result<Vec<String>, Refusal> {
+        let text = env::var_os(self.variable()).unwrap_or_default();
+        let Some(words) = text.to_str().and_then(|text| shell_words::split(text).ok()) else {
+            return Err(Refusal::usage(format!("{}: {text:?} is not a command", self.variable())));
+        };
+        Ok(match self {
+            _ if !words.is_empty() => words,
+            Self::C => vec!["cc".into()],
+            Self::Cxx => vec!["c++".into()],
+        })
+    }
+}
+
+pub fn run(options: &Options) -> Result<u8> {
+    if options.print_prefix {
+        return print(Prefix::lay_out()?.root());
+    }
+    compile(Language::C, &options.arguments)
+}
+
+/// Becomes the compiler, or answers one of the questions that build systems ask a wrapper.
+pub fn compile(language: Language, arguments: &[OsString]) -> Result<u8> {
+    let prefix = Prefix::lay_out()?;
+    let (questions, arguments): (Vec<_>, Vec<_>) =
+        arguments.iter().partition(|argument| question(argument).is_some());
+    let compiler = language.compiler()?;
+    let may_link = !arguments.iter().any(|argument| NO_LINK.iter().any(|flag| *argument == flag));
+    let command = |links: bool| {
+        let before = compiler.iter().cloned().chain(prefix.compile_flags()).map(OsString::from);
+        let after = prefix.link_flags().into_iter().filter(|_| links).map(OsString::from);
+        before.chain(arguments.iter().copied().cloned()).chain(after).collect::<Vec<_>>()
+    };
+
+    let Some(question) = questions.first().and_then(|argument| question(argument)) else {
+        // A library counts as input, so `cc -v` with one would try to link.
+        let command = command(may_link && arguments.iter().any(|argument| may_be_input(argument)));
+        // Without the variable, a compiler that is itself this wrapper does not loop.
+        let error =
+            Command::new(&command[0]).args(&command[1..]).env_remove(language.variable()).exec();
+        let refusal = Refusal::cannot_run(Path::new(&command[0]), &error);
+        bail!(
+            anyhow::Error::new(refusal)
+                .context(format!("install a compiler or set {}", language.variable()))
+        );
+    };
+    print(&match question {
+        "show" | "showme" => shell_line(command(may_link)),
+        "compile-info" | "compile_info" => shell_line(command(false)),
+        "link-info" | "link_info" => shell_line(command(true)),
+        "showme:compile" => shell_line(prefix.compile_flags()),
+        "showme:link" => shell_line(prefix.link_flags()),
+        "showme:incdirs" => shell_line([prefix.path("include")]),
+        "showme:libdirs" => shell_line([prefix.path("lib")]),
+        "showme:libs" => "mpi_abi".to_owned(),
+        "showme:version" => concat!("Farside ", env!("CARGO_PKG_VERSION")).to_owned(),
+        unknown => bail!(Refusal::usage(format!("there is no option -{unknown}; try -show"))),
+    })
+}
+
+/// The name of an option that MPICH's or Open MPI's wrappers answer themselves.
+fn question(argument: &OsString) -> Option<&str> {
+    let name = argument.to_str()?.strip_prefix('-')?.trim_start_matches('-');
+    let is_mpichs =
+        matches!(name, "show" | "compile-info" | "compile_info" | "link-info" | "link_info");
+    (is_mpichs || name.starts_with("showme")).then_some(name)
+}
+
+fn may_be_input(argument: &OsString) -> bool {
+    matches!(argument.as_encoded_bytes(), [b'-'] | [b'-', b'l', ..] | [b'-', b'W', b'l', b',', ..])
+        || !argument.as_encoded_bytes().starts_with(b"-")
+}
+
+/// Quotes only where it must, as `$(mpicc -show)` keeps quotes. They are double and follow a
+/// flag's name, the one form that both shells and CMake's FindMPI read.
+fn shell_line(words: impl IntoIterator<Item = impl Into<OsString>>) -> String {
+    let quote = |word: OsString| {
+        let word = word.to_string_lossy();
+        let is_plain = |c: char| c.is_alphanumeric() || "-_+=/.,:@%".contains(c);
+        if !word.is_empty() && word.chars().all(is_plain) {
+            return word.into_owned();
+        }
+        let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag));
+        let (flag, value) = word.split_at(flag.map_or(0, str::len));
+        let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
+        format!("{flag}\"{}\"", ['\\', '"', '$', '`'].into_iter().fold(value.to_owned(), escape))
+    };
+    words.into_iter().map(|word| quote(word.into())).collect::<Vec<_>>().join(" ")
+}
+
+fn print(line: &str) -> Result<u8> {
+    writeln!(io::stdout(), "{line}")?;
+    Ok(0)
+}
