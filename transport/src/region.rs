@@ -63,6 +63,16 @@ impl Key {
     pub fn words(&self) -> [u64; 2] {
         self.words
     }
+
+    /// One key for memory that two backends expose.
+    pub(crate) fn join(first: Self, second: Self) -> Self {
+        Self { other: second.words, ..first }
+    }
+
+    /// The two keys that were joined.
+    pub(crate) fn split(self) -> (Self, Self) {
+        (Self::new(self.region_len(), self.words), Self::new(self.region_len(), self.other))
+    }
 }
 
 /// Memory of this rank that peers can reach, until it is [released](crate::Transport::release).
@@ -77,7 +87,11 @@ pub struct Region {
 impl Region {
     /// For backends: `id` is theirs, to find the region again on release.
     pub fn new(memory: LocalSpan, words: [u64; 2], id: u64) -> Self {
-        Self { memory, key: Key::new(memory.len, words), id }
+        Self::with_key(memory, Key::new(memory.len, words), id)
+    }
+
+    pub(crate) fn with_key(memory: LocalSpan, key: Key, id: u64) -> Self {
+        Self { memory, key, id }
     }
 
     /// Where it lies.

@@ -12,7 +12,7 @@ const PREFIX: &str = "FARSIDE_";
 const NAMES: [&str; 6] = ["BACKEND", "PROVIDER", "RANKS_PER_NODE", "LIBFABRIC", "CC", "CXX"];
 
 /// A way to move bytes between ranks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Backend {
     /// Shared memory, on one machine.

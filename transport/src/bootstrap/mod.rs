@@ -1,6 +1,9 @@
 //! How ranks find each other before they have a transport.
 
 mod pmi;
+mod threads;
+
+pub use threads::Threads;
 
 use crate::{Error, ErrorKind, Rank, Result};
 
@@ -49,37 +52,5 @@ pub fn from_env() -> Result<Box<dyn Bootstrap>> {
             ));
         }
     }
-    Ok(Box::new(Alone))
-}
-
-/// A job of one rank.
-#[derive(Debug)]
-pub struct Alone;
-
-impl Bootstrap for Alone {
-    fn rank(&self) -> Rank {
-        0
-    }
-
-    fn size(&self) -> usize {
-        1
-    }
-
-    fn job(&self) -> &str {
-        "farside"
-    }
-
-    fn all_gather(&mut self, mine: &[u8]) -> Result<Vec<Vec<u8>>> {
-        Ok(vec![mine.to_vec()])
-    }
-
-    fn barrier(&mut self, _meanwhile: &mut dyn FnMut()) -> Result<()> {
-        Ok(())
-    }
-
-    fn finish(&mut self) -> Result<()> {
-        Ok(())
-    }
-
-    fn abort(&mut self, _code: i32) {}
+    Ok(Box::new(Threads::group(1).remove(0)))
 }

@@ -1,0 +1,76 @@
+//! The start of a rank's arena: whether it is asleep, and which peers have begun to write to it.
+#![allow(unsafe_code)]
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use memmap2::MmapRaw;
+
+use crate::{Interest, Rank, Urgency, memory};
+
+const SLEEP: usize = 0;
+const ARRIVALS: usize = 16;
+/// One word for each rank of the job: whether it has started its ring. Only the pages of
+/// ranks on this node are ever touched.
+const WRITERS: usize = 32;
+
+const AWAKE: u64 = 0;
+const WAKE_IF_URGENT: u64 = 1;
+const WAKE_ALWAYS: u64 = 2;
+
+pub(super) struct Mailbox(MmapRaw);
+
+impl Mailbox {
+    /// The size of a mailbox in a job of `ranks`.
+    pub(super) fn bytes(ranks: usize) -> usize {
+        8 * (WRITERS + ranks)
+    }
+
+    pub(super) fn new(memory: MmapRaw) -> Self {
+        Self(memory)
+    }
+
+    #[inline]
+    fn word(&self, index: usize) -> &AtomicU64 {
+        assert!(index < self.0.len() / 8);
+        // SAFETY: it lies inside the page-aligned mapping, which lives as long as `self`, and all
+        // processes touch it only by atomics.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast::<u64>().add(index)) }
+    }
+
+    /// Tells the owner that `writer` has started its ring.
+    pub(super) fn announce(&self, writer: Rank) {
+        self.word(WRITERS + writer).store(1, Release);
+        self.word(ARRIVALS).fetch_add(1, Release);
+    }
+
+    /// The number of announcements so far.
+    #[inline]
+    pub(super) fn arrivals(&self) -> u64 {
+        self.word(ARRIVALS).load(Acquire)
+    }
+
+    pub(super) fn has_announced(&self, writer: Rank) -> bool {
+        self.word(WRITERS + writer).load(Acquire) != 0
+    }
+
+    /// For the owner, who must look at its rings after this and before it sleeps.
+    pub(super) fn fall_asleep(&self, interest: Interest) {
+        let state = if interest == Interest::Urgent { WAKE_IF_URGENT } else { WAKE_ALWAYS };
+        self.word(SLEEP).store(state, Relaxed);
+        memory::full_fence();
+    }
+
+    pub(super) fn wake_up(&self) {
+        self.word(SLEEP).store(AWAKE, Relaxed);
+    }
+
+    /// For a writer, after it has published a message. With the fence in `fall_asleep`, either the
+    /// owner sees the message or this sees the owner asleep. Only one writer is told to wake it.
+    #[inline]
+    pub(super) fn needs_waking(&self, urgency: Urgency) -> bool {
+        memory::full_fence();
+        let least = if urgency == Urgency::Urgent { WAKE_IF_URGENT } else { WAKE_ALWAYS };
+        self.word(SLEEP).load(Relaxed) >= least && self.word(SLEEP).swap(AWAKE, Relaxed) != AWAKE
+    }
+}

@@ -1,0 +1,347 @@
+//! Shared memory between the processes of one machine.
+#![allow(unsafe_code)]
+
+mod arena;
+mod copy;
+mod mailbox;
+mod peer;
+mod ring;
+mod socket;
+
+use std::collections::BTreeMap;
+use std::os::fd::AsRawFd;
+use std::sync::atomic::AtomicU64;
+use std::time::{Duration, Instant};
+
+use arena::Arena;
+use copy::Direction;
+use mailbox::Mailbox;
+use peer::Peer;
+use rustix::event::{PollFd, PollFlags, Timespec};
+use socket::{Hello, Socket};
+
+use crate::{
+    Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, Interest, Key, LocalSpan, Post,
+    Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket, Transport, Urgency,
+    memory,
+};
+
+/// A key's words are the region's address and its offset in the arena, or this.
+const NOT_IN_ARENA: u64 = u64::MAX;
+/// A region's id says whether its memory is the backend's to free.
+const ALLOCATED: u64 = 1;
+const REGISTERED: u64 = 0;
+/// Below this, two copies through a ring beat one by the kernel.
+const KERNEL_COPY_FROM: usize = 32 * 1024;
+const CONNECT_LIMIT: Duration = Duration::from_secs(120);
+
+/// The `shm` backend.
+///
+/// Allocated memory is mapped by the peers that import it. Registered memory is never remapped: it
+/// is reached with `process_vm_readv` and `process_vm_writev`, where the system allows them.
+pub struct Shm {
+    identity: Identity,
+    arena: Arena,
+    mailbox: Mailbox,
+    socket: Socket,
+    /// Holds the secret, for peers to try the kernel's copies on.
+    probe: Box<AtomicU64>,
+    /// By rank, with the name of the peer's socket.
+    peers: Vec<Option<Box<(Peer, u64)>>>,
+    /// Peers that have sent their arena, but were not yet passed to `connect`.
+    early: BTreeMap<Rank, Peer>,
+    /// The offsets of the rings of peers that have not sent anything yet.
+    unopened: Vec<(Rank, u64)>,
+    readers: Vec<(Rank, ring::Reader)>,
+    /// Where the next poll starts, so that every reader has its turn.
+    next_reader: usize,
+    arrivals_seen: u64,
+}
+
+impl Shm {
+    pub(crate) const ADDRESS_LEN: usize = 8;
+
+    /// Opens the backend, not yet connected to any rank.
+    pub fn open(identity: &Identity) -> Result<Self> {
+        let mut arena = Arena::new()?;
+        let len = Mailbox::bytes(identity.size);
+        let offset = arena.extend(len)?;
+        Ok(Self {
+            identity: identity.clone(),
+            mailbox: Mailbox::new(arena::map(arena.file(), offset, len)?),
+            arena,
+            socket: Socket::open()?,
+            probe: Box::new(AtomicU64::new(identity.secret)),
+            peers: (0..identity.size).map(|_| None).collect(),
+            early: BTreeMap::new(),
+            unopened: Vec::new(),
+            readers: Vec::new(),
+            next_reader: 0,
+            arrivals_seen: 0,
+        })
+    }
+
+    fn read_socket(&mut self) -> Result<()> {
+        while let Some(greeting) = self.socket.receive(self.identity.secret)? {
+            self.early.insert(greeting.hello.rank as Rank, Peer::new(greeting));
+        }
+        Ok(())
+    }
+
+    /// Reads the socket until `done`, since the peers' greetings may be stuck behind it.
+    fn read_socket_until(
+        &mut self,
+        peer: Rank,
+        mut done: impl FnMut(&mut Self) -> Result<bool>,
+    ) -> Result<()> {
+        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
+        let start = Instant::now();
+        loop {
+            self.read_socket()?;
+            if done(self)? {
+                return Ok(());
+            }
+            if start.elapsed() > CONNECT_LIMIT {
+                let why = format_args!("rank {peer} did not connect within {CONNECT_LIMIT:?}");
+                return Err(Error::new(ErrorKind::Failed, why));
+            }
+            let readable = PollFd::from_borrowed_fd(self.socket.descriptor(), PollFlags::IN);
+            // Waking early, for whatever reason, is harmless.
+            let _ = rustix::event::poll(&mut [readable], Some(&PAUSE));
+        }
+    }
+
+    /// Starts to poll the rings whose writers have announced themselves.
+    #[cold]
+    fn open_rings(&mut self) -> Result<()> {
+        self.arrivals_seen = self.mailbox.arrivals();
+        let announced = |&mut (peer, _): &mut (Rank, u64)| self.mailbox.has_announced(peer);
+        for (peer, offset) in self.unopened.extract_if(.., announced) {
+            let memory = arena::map(self.arena.file(), offset, ring::BYTES)?;
+            self.readers.push((peer, ring::Reader::new(memory)));
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// `local` is readable for a put and writable for a get.
+    unsafe fn transfer(
+        &mut self,
+        direction: Direction,
+        local: &[LocalSpan],
+        remote: &Remote,
+        spans: &[RemoteSpan],
+    ) -> Result<Posted> {
+        remote.check_transfer(local, spans)?;
+        let (rank, [address, _]) = (remote.peer(), remote.key().words());
+        let process = connected(&mut self.peers, rank)?.0.process;
+        copy::for_each_piece(local, spans, |here, offset| match (remote.base(), process) {
+            (Some(base), _) => {
+                // SAFETY: the piece was checked to lie inside the mapping; the caller lends `here`.
+                unsafe { copy::by_cpu(direction, here, base.add(offset)) };
+                Ok(())
+            }
+            (None, Some(process)) => {
+                // SAFETY: the piece was checked to lie inside the region that its owner exposed;
+                // the caller lends `here`.
+                unsafe { copy::by_kernel(direction, here, process, address + offset as u64) }
+                    .map_err(|why| Error::os(format_args!("reach rank {rank}'s memory"), why))
+            }
+            (None, None) => Err(Error::new(
+                ErrorKind::Unsupported,
+                format_args!("the system forbids copying from and to rank {rank}'s own memory"),
+            )),
+        })?;
+        Ok(Posted::Done)
+    }
+}
+
+#[inline]
+fn connected(peers: &mut [Option<Box<(Peer, u64)>>], rank: Rank) -> Result<&mut (Peer, u64)> {
+    peers.get_mut(rank).and_then(Option::as_deref_mut).ok_or_else(|| {
+        Error::new(
+            ErrorKind::Invalid,
+            format_args!("rank {rank} is not connected by shared memory"),
+        )
+    })
+}
+
+// SAFETY: every operation ends before its call returns. Peers check each access against the
+// region's length, and a mapping is checked to lie inside its sealed file.
+unsafe impl Transport for Shm {
+    fn name(&self) -> &str {
+        "shm"
+    }
+
+    fn caps(&self, peer: Rank) -> Caps {
+        let peer = self.peers.get(peer).and_then(Option::as_deref);
+        Caps {
+            max_message: ring::MAX_MESSAGE,
+            max_transfer: usize::MAX,
+            max_spans: usize::MAX,
+            pack_below: KERNEL_COPY_FROM,
+            maps_memory: true,
+            reaches_registered: peer.is_some_and(|(peer, _)| peer.process.is_some()),
+            offloaded: true,
+        }
+    }
+
+    fn supports_atomic(&self, _peer: Rank, scalar: Scalar, op: AtomicOp) -> bool {
+        op.is_defined_for(scalar)
+    }
+
+    fn address(&self) -> Vec<u8> {
+        self.socket.name.to_ne_bytes().into()
+    }
+
+    fn connect(&mut self, peers: &[(Rank, &[u8])]) -> Result<()> {
+        let mut sockets = Vec::new();
+        for &(rank, address) in peers {
+            let (Ok(name), Some(None)) = (address.try_into(), self.peers.get(rank)) else {
+                let why = format_args!("rank {rank} is connected, out of range, or not on `shm`");
+                return Err(Error::new(ErrorKind::Invalid, why));
+            };
+            sockets.push((rank, u64::from_ne_bytes(name)));
+        }
+        // Starting with the next rank, so that all do not queue at the same socket.
+        sockets.sort_by_key(|&(rank, _)| rank.wrapping_sub(self.identity.rank));
+        for &(rank, name) in &sockets {
+            let hello = Hello {
+                secret: self.identity.secret,
+                rank: self.identity.rank as u64,
+                ring: self.arena.extend(ring::BYTES)?,
+                probe: self.probe.as_ptr().expose_provenance() as u64,
+            };
+            self.unopened.push((rank, hello.ring));
+            self.read_socket_until(rank, |shm| {
+                let sent = shm.socket.greet(name, hello, shm.arena.file());
+                sent.map_err(|why| Error::os(format_args!("reach rank {rank}"), why))
+            })?;
+        }
+        for (rank, name) in sockets {
+            self.read_socket_until(rank, |shm| Ok(shm.early.contains_key(&rank)))?;
+            self.peers[rank] = self.early.remove(&rank).map(|peer| Box::new((peer, name)));
+        }
+        Ok(())
+    }
+
+    fn allocate(&mut self, len: usize) -> Result<Region> {
+        let (memory, offset) = self.arena.allocate(len)?;
+        Ok(Region::new(memory, [memory.base.expose_provenance() as u64, offset], ALLOCATED))
+    }
+
+    unsafe fn register(&mut self, memory: LocalSpan) -> Result<Region> {
+        let offset = self.arena.offset_of(memory).unwrap_or(NOT_IN_ARENA);
+        Ok(Region::new(memory, [memory.base.expose_provenance() as u64, offset], REGISTERED))
+    }
+
+    fn release(&mut self, region: Region) {
+        if region.id() == ALLOCATED {
+            self.arena.free(region.memory().base);
+        }
+    }
+
+    fn import(&mut self, rank: Rank, key: Key) -> Result<Remote> {
+        let (peer, _) = connected(&mut self.peers, rank)?;
+        Ok(match key.words() {
+            [_, NOT_IN_ARENA] => Remote::new(rank, key),
+            [_, offset] => Remote::mapped(rank, key, peer.map(offset, key.region_len())?.into()),
+        })
+    }
+
+    unsafe fn put(
+        &mut self,
+        from: &[LocalSpan],
+        remote: &Remote,
+        to: &[RemoteSpan],
+        _post: Post,
+    ) -> Result<Posted> {
+        // SAFETY: the caller lends `from` for reading.
+        unsafe { self.transfer(Direction::Put, from, remote, to) }
+    }
+
+    unsafe fn get(
+        &mut self,
+        to: &[LocalSpan],
+        remote: &Remote,
+        from: &[RemoteSpan],
+        _post: Post,
+    ) -> Result<Posted> {
+        // SAFETY: the caller lends `to` for writing.
+        unsafe { self.transfer(Direction::Get, to, remote, from) }
+    }
+
+    unsafe fn atomic(
+        &mut self,
+        remote: &Remote,
+        atomic: Atomic,
+        fetched: Option<*mut u8>,
+        _post: Post,
+    ) -> Result<Posted> {
+        let Some(base) = remote.base() else {
+            let why = "atomics over shared memory need memory that the transport allocated";
+            return Err(Error::new(ErrorKind::Unsupported, why));
+        };
+        atomic.check(remote, base.addr() as u64, fetched.is_some())?;
+        // SAFETY: the element was checked to be aligned and inside the mapping, and the caller
+        // lends `fetched` for one element.
+        unsafe {
+            let old = memory::atomic(base.add(atomic.offset), atomic);
+            fetched.inspect(|&at| memory::store_word(at, atomic.scalar.size(), old));
+        }
+        Ok(Posted::Done)
+    }
+
+    fn flush(&mut self, peer: Rank, _ticket: Ticket) -> Result<Posted> {
+        connected(&mut self.peers, peer)?;
+        memory::full_fence();
+        Ok(Posted::Done)
+    }
+
+    fn send(&mut self, rank: Rank, parts: &[&[u8]], urgency: Urgency) -> Result<Posted> {
+        let len = parts.iter().map(|part| part.len()).sum();
+        if len > ring::MAX_MESSAGE {
+            let why = format_args!("a message of {len} bytes exceeds the {}", ring::MAX_MESSAGE);
+            return Err(Error::new(ErrorKind::Invalid, why));
+        }
+        let (peer, socket) = connected(&mut self.peers, rank)?;
+        let outlet = peer.outlet(self.identity.rank, self.identity.size)?;
+        let pushed = outlet.ring.push(parts, len);
+        // A full ring of quiet messages must be emptied for anything else to get through.
+        if outlet.mailbox.needs_waking(if pushed { urgency } else { Urgency::Urgent }) {
+            self.socket.wake(*socket);
+        }
+        Ok(if pushed { Posted::Done } else { Posted::QueueFull })
+    }
+
+    fn poll(&mut self, inbox: &mut [u8]) -> Result<Option<Event>> {
+        if self.mailbox.arrivals() != self.arrivals_seen {
+            self.open_rings()?;
+        }
+        for _ in 0..self.readers.len() {
+            let turn = self.next_reader;
+            self.next_reader = if turn + 1 < self.readers.len() { turn + 1 } else { 0 };
+            let (from, reader) = &mut self.readers[turn];
+            if let Some(len) = reader.pop(inbox)? {
+                return Ok(Some(Event::Message { from: *from, len }));
+            }
+        }
+        Ok(None)
+    }
+
+    fn arm(&mut self, interest: Interest, sleep: &mut Sleep) -> Result<()> {
+        self.read_socket()?;
+        self.mailbox.fall_asleep(interest);
+        sleep.watch(self.socket.descriptor().as_raw_fd());
+        if self.mailbox.arrivals() != self.arrivals_seen
+            || self.readers.iter().any(|(_, reader)| reader.peek().is_some())
+        {
+            sleep.at_most(Duration::ZERO);
+        }
+        Ok(())
+    }
+
+    fn disarm(&mut self) {
+        self.mailbox.wake_up();
+    }
+}

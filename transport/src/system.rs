@@ -1,0 +1,18 @@
+//! Small questions to the operating system.
+
+use crate::{Error, Result};
+
+/// 64 bits that no other process can guess.
+pub(crate) fn random_word() -> Result<u64> {
+    let mut bytes = [0; 8];
+    rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+        .map_err(|why| Error::os("get random bytes", why))?;
+    Ok(u64::from_ne_bytes(bytes))
+}
+
+/// The bytes of memory and swap that this machine has. Shared memory is handed out untouched, so
+/// whoever allocates must refuse more than this.
+pub fn memory_of_machine() -> u64 {
+    let info = rustix::system::sysinfo();
+    (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+}
