@@ -2,7 +2,16 @@
 //! C library.
 
 pub mod datatype;
+mod engine;
 mod error;
+mod link;
 pub mod op;
+mod request;
+mod runtime;
+#[cfg(test)]
+mod testing;
 
 pub use error::{Error, ErrorClass, Result};
+pub use farside_transport::Rank;
+pub use request::{Request, Status};
+pub use runtime::Runtime;

@@ -2,8 +2,8 @@
 
 pub mod bootstrap;
 pub mod memory;
-pub mod ofi;
 pub mod mixed;
+pub mod ofi;
 pub mod shm;
 
 mod atomic;

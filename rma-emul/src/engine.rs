@@ -1,0 +1,92 @@
+//! All of a rank's communication state, and the step that moves it along.
+//!
+//! Nothing here waits. [`crate::Runtime`] holds the engine behind one lock and does the waiting.
+
+use farside_transport::{Caps, Rank};
+
+use crate::Result;
+use crate::error::bail;
+use crate::link::{Incoming, Link};
+use crate::request::Requests;
+
+/// The first byte of every message, which says what part of the engine it is for.
+pub(crate) mod kind {
+    /// Operations on the receiver's windows.
+    pub(crate) const WINDOW_ORDERS: u8 = 1;
+    /// Answers to the receiver's own orders.
+    pub(crate) const WINDOW_ANSWERS: u8 = 2;
+    /// This and all above belong to two-sided messages.
+    pub(crate) const FIRST_MESSAGE: u8 = 16;
+}
+
+/// Who is told when a one-sided operation of the link ends.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Owner {
+    /// The windows' channel to this peer.
+    Channel { peer: Rank, serial: u64 },
+    /// A two-sided message, by its own number.
+    Message(usize),
+}
+
+/// Whose thread is stepping the engine.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Driver {
+    Application,
+    /// The helper thread, which never runs a user's code.
+    Helper,
+}
+
+pub(crate) struct Engine {
+    pub(crate) link: Link,
+    pub(crate) requests: Requests,
+    /// Lent out while a message in it is handled.
+    inbox: Box<[u8]>,
+}
+
+impl Engine {
+    pub(crate) fn new(link: Link) -> Self {
+        Self { link, requests: Requests::default(), inbox: vec![0; Caps::MAX_MESSAGE].into() }
+    }
+
+    /// Handles at most one event, and returns whether anything moved. An error ends all
+    /// communication: what fails one operation only goes to that operation's owner.
+    #[inline]
+    pub(crate) fn step(&mut self, _driver: Driver) -> Result<bool> {
+        match self.link.poll(&mut self.inbox)? {
+            Some(Incoming::Message { from, len }) => {
+                let inbox = std::mem::take(&mut self.inbox);
+                let handled = self.dispatch(from, &inbox[..len]);
+                self.inbox = inbox;
+                handled?;
+            }
+            Some(Incoming::Finished(Owner::Channel { .. }, _outcome)) => {}
+
+            Some(Incoming::Finished(Owner::Message(_id), _outcome)) => {}
+            Some(Incoming::Progress) => {}
+            None => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    #[inline]
+    fn dispatch(&mut self, from: Rank, message: &[u8]) -> Result<()> {
+        match message.first() {
+            Some(&kind::WINDOW_ORDERS) => Ok(()),
+            Some(&kind::WINDOW_ANSWERS) => Ok(()),
+
+            Some(kind::FIRST_MESSAGE..) => Ok(()),
+            _ => bail!(Other, "rank {from} sent a message of no known kind"),
+        }
+    }
+
+    /// Whether there is work that no event will announce, so that the helper must not sleep long.
+    #[inline]
+    pub(crate) fn needs_polling(&self) -> bool {
+        self.link.needs_polling()
+    }
+
+    /// Whether even a message sent as quiet should wake the helper.
+    pub(crate) fn wants_quiet_messages(&self) -> bool {
+        false
+    }
+}

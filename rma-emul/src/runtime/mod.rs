@@ -1,0 +1,168 @@
+//! One rank's life in its job: starting, waiting, and ending.
+
+mod backoff;
+mod helper;
+mod wait;
+
+use std::io::Write;
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+
+pub(crate) use backoff::Backoff;
+use farside_transport::bootstrap::Bootstrap;
+use farside_transport::{Job, Rank, Settings};
+use helper::Helper;
+
+use crate::engine::Engine;
+use crate::link::Link;
+use crate::{Error, ErrorClass, Result};
+
+/// This rank's place in its job. Clones share it, and any thread may use any of them.
+#[derive(Clone)]
+pub struct Runtime(Arc<Shared>);
+
+struct Shared {
+    state: Mutex<State>,
+    /// Notified, if there are sleepers, whenever the engine may have changed.
+    changed: Condvar,
+    /// Application threads that are polling. The helper reads it without the lock.
+    pollers: AtomicUsize,
+    launcher: Mutex<Box<dyn Bootstrap>>,
+    rank: Rank,
+    size: usize,
+    backend: String,
+    /// This machine has more ranks than cores.
+    crowded: bool,
+}
+
+struct State {
+    /// Or why there is none any more.
+    engine: Result<Engine>,
+    helper: Option<Helper>,
+    /// Application threads that are asleep in a wait.
+    sleepers: usize,
+}
+
+impl State {
+    #[inline]
+    fn engine(&mut self) -> Result<&mut Engine> {
+        self.engine.as_mut().map_err(|error| error.clone())
+    }
+}
+
+impl Runtime {
+    /// Collective: joins the job that the launcher started, or runs as its only rank
+    /// (`MPI_Init`). A process does this once.
+    pub fn from_env() -> Result<Self> {
+        let settings = Settings::from_env()?;
+        Self::new(Job::join(farside_transport::bootstrap::from_env()?, &settings)?)
+    }
+
+    /// Runs on `job`, with a helper thread that serves peers while this rank computes.
+    pub fn new(job: Job) -> Result<Self> {
+        let runtime = Self::without_helper(job);
+        let mut state = runtime.0.lock();
+        state.helper = Some(Helper::start(runtime.0.clone())?);
+        drop(state);
+        Ok(runtime)
+    }
+
+    /// Runs on `job`, serving peers only from inside calls and never sleeping. This is for
+    /// simulation, where a second thread would make runs differ.
+    pub fn without_helper(job: Job) -> Self {
+        let (rank, size) = (job.launcher.rank(), job.launcher.size());
+        let backend = job.transport.name().to_owned();
+        let engine = Engine::new(Link::new(job.transport, rank, size));
+        Self(Arc::new(Shared {
+            state: Mutex::new(State { engine: Ok(engine), helper: None, sleepers: 0 }),
+            changed: Condvar::new(),
+            pollers: AtomicUsize::new(0),
+            launcher: Mutex::new(job.launcher),
+            rank,
+            size,
+            backend,
+            crowded: job.crowded,
+        }))
+    }
+
+    /// This process's rank in the job.
+    #[inline]
+    pub fn rank(&self) -> Rank {
+        self.0.rank
+    }
+
+    /// The number of ranks in the job.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.size
+    }
+
+    /// The backend in use, for people to read.
+    pub fn backend(&self) -> &str {
+        &self.0.backend
+    }
+
+    pub(crate) fn is_crowded(&self) -> bool {
+        self.0.crowded
+    }
+
+    /// Collective: waits for all ranks, then leaves the job (`MPI_Finalize`). Later calls that
+    /// communicate fail. Memory that was allocated and not freed stays valid.
+    pub fn finalize(&self) -> Result<()> {
+        self.wait(|engine| {
+            (!engine.needs_polling() && engine.link.transport.is_drained()).then_some(())
+        })?;
+        // A rank that closed its connections early could take its last messages with it. Once the
+        // first rank is past this barrier the others may see it go, which is no failure.
+        self.0.launcher().barrier(&mut || drop(self.progress()))?;
+        let helper = self.0.lock().helper.take();
+        if let Some(helper) = helper {
+            helper.stop();
+        }
+        let ended = Error::new(ErrorClass::Other, "this rank has left its job");
+        let engine = std::mem::replace(&mut self.0.lock().engine, Err(ended));
+        drop(engine);
+        Ok(self.0.launcher().finish()?)
+    }
+
+    /// Ends the whole job at once with the exit status `code` (`MPI_Abort`).
+    pub fn abort(&self, code: i32) -> ! {
+        self.0.abort(code)
+    }
+}
+
+impl Shared {
+    fn launcher(&self) -> MutexGuard<'_, Box<dyn Bootstrap>> {
+        self.launcher.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Ends all communication because of `error`, which every later call returns.
+    #[cold]
+    fn fail(&self, state: &mut State, error: Error) -> Error {
+        let Ok(engine) = std::mem::replace(&mut state.engine, Err(error.clone())) else {
+            return error;
+        };
+        if engine.link.holds_buffers() {
+            // Returning would hand back buffers that a NIC may still write.
+            eprintln!("farside: rank {}: {error}", self.rank);
+            self.abort(1);
+        }
+        // Windows still point into the transport's memory, and the helper at its descriptors.
+        std::mem::forget(engine);
+        self.wake_sleepers(state);
+        error
+    }
+
+    #[allow(unsafe_code)]
+    fn abort(&self, code: i32) -> ! {
+        let _ = std::io::stdout().flush();
+        // SAFETY: a null stream asks for all of C's streams to be flushed.
+        unsafe { libc::fflush(std::ptr::null_mut()) };
+        // If another thread is talking to the launcher, the exit status tells it instead.
+        if let Ok(mut launcher) = self.launcher.try_lock() {
+            launcher.abort(code);
+        }
+        // SAFETY: it ends the process, without exit handlers that other threads could trip over.
+        unsafe { libc::_exit(code) }
+    }
+}

@@ -1,0 +1,194 @@
+//! Using the engine from the application's threads.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{MutexGuard, PoisonError};
+use std::time::Duration;
+
+use super::backoff::{Backoff, Pause};
+use super::{Runtime, Shared, State};
+use crate::Result;
+use crate::engine::{Driver, Engine};
+
+/// So that a flood of traffic cannot keep a call that must not block.
+const STEPS_PER_POLL: usize = 64;
+/// A sleeper is always woken. This only bounds the harm if it were not.
+const LONGEST_SLEEP: Duration = Duration::from_millis(250);
+
+/// What can end a wait.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Ending {
+    /// Only a change in the engine, which wakes sleepers.
+    Engine,
+    /// A peer's store to shared memory too, which wakes nobody.
+    Memory,
+}
+
+impl Shared {
+    #[inline]
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        // A panic in a user's reduction leaves the engine's own structures whole.
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// One step of the engine. After an error there are no more.
+    #[inline]
+    pub(super) fn step(&self, state: &mut State, driver: Driver) -> Result<bool> {
+        let moved = match state.engine()?.step(driver) {
+            Ok(moved) => moved,
+            Err(error) => return Err(self.fail(state, error)),
+        };
+        if moved {
+            self.wake_sleepers(state);
+        }
+        Ok(moved)
+    }
+
+    #[inline]
+    pub(super) fn wake_sleepers(&self, state: &State) {
+        if state.sleepers > 0 {
+            self.changed.notify_all();
+        }
+    }
+
+    /// A thread is leaving the library: what it left undone falls to the others.
+    #[inline]
+    fn leave(&self, state: &mut State) {
+        self.wake_sleepers(state);
+        self.rouse_helper(state);
+    }
+
+    /// Only a holder of the lock calls this, so no atomic addition is needed.
+    #[inline]
+    fn count_pollers(&self, _locked: &State, change: isize) {
+        self.pollers.store(self.pollers.load(Relaxed).wrapping_add_signed(change), Relaxed);
+    }
+
+    /// Leaves the polling to the helper thread until the engine changes, or for `limit`.
+    #[cold]
+    fn sleep<'a>(
+        &self,
+        mut state: MutexGuard<'a, State>,
+        limit: Duration,
+    ) -> MutexGuard<'a, State> {
+        state.sleepers += 1;
+        self.count_pollers(&state, -1);
+        self.hand_over_to_helper(&mut state);
+        (state, _) =
+            self.changed.wait_timeout(state, limit).unwrap_or_else(PoisonError::into_inner);
+        state.sleepers -= 1;
+        self.count_pollers(&state, 1);
+        state
+    }
+}
+
+impl Runtime {
+    /// Runs `action` on the engine, without polling.
+    #[inline]
+    pub(crate) fn with<T>(&self, action: impl FnOnce(&mut Engine) -> T) -> Result<T> {
+        let mut state = self.0.lock();
+        let value = action(state.engine()?);
+        self.0.leave(&mut state);
+        Ok(value)
+    }
+
+    /// Drives the engine until `ready` gives a value. Its first call comes before any polling, so
+    /// it can start the operation too. The lock is held during each call, and free in between.
+    #[inline]
+    pub(crate) fn wait<T>(&self, ready: impl FnMut(&mut Engine) -> Option<T>) -> Result<T> {
+        self.wait_for(Ending::Engine, ready)
+    }
+
+    /// Drives the engine until `ready`, which reads memory that peers write, is true.
+    #[inline]
+    pub(crate) fn watch(&self, mut ready: impl FnMut() -> bool) -> Result<()> {
+        if ready() { Ok(()) } else { self.wait_for(Ending::Memory, |_| ready().then_some(())) }
+    }
+
+    /// Drives the engine for a moment, and returns as soon as `ready` gives a value.
+    pub(crate) fn test<T>(
+        &self,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let shared = &*self.0;
+        let mut state = shared.lock();
+        let mut value = ready(state.engine()?);
+        let mut steps = 0;
+        shared.count_pollers(&state, 1);
+        // A failed step is reported by `engine` below.
+        while value.is_none()
+            && steps < STEPS_PER_POLL
+            && shared.step(&mut state, Driver::Application) == Ok(true)
+        {
+            value = state.engine().ok().and_then(&mut ready);
+            steps += 1;
+        }
+        shared.count_pollers(&state, -1);
+        state.engine()?;
+        shared.rouse_helper(&mut state);
+        drop(state);
+        // The caller is likely to be in a loop, waiting for a rank that needs this core.
+        if value.is_none() && steps == 0 && shared.crowded {
+            std::thread::yield_now();
+        }
+        Ok(value)
+    }
+
+    /// Serves what peers have asked of this rank, without waiting for anything.
+    pub fn progress(&self) -> Result<()> {
+        self.test(|_| None::<()>).map(drop)
+    }
+
+    #[inline]
+    fn wait_for<T>(
+        &self,
+        ending: Ending,
+        mut ready: impl FnMut(&mut Engine) -> Option<T>,
+    ) -> Result<T> {
+        let shared = &*self.0;
+        let mut state = shared.lock();
+        if let Some(value) = ready(state.engine()?) {
+            shared.leave(&mut state);
+            return Ok(value);
+        }
+        shared.wake_sleepers(&state);
+        shared.count_pollers(&state, 1);
+        let mut backoff = Backoff::new(shared.crowded);
+        let outcome = loop {
+            let moved = match shared.step(&mut state, Driver::Application) {
+                Ok(moved) => moved,
+                Err(error) => break Err(error),
+            };
+            if moved {
+                backoff.reset();
+                if let Some(value) = state.engine().ok().and_then(&mut ready) {
+                    break Ok(value);
+                }
+            }
+            state = match (!moved).then(|| backoff.next()) {
+                Some(Pause::Sleep(nap)) if state.helper.is_some() => {
+                    shared.sleep(state, if ending == Ending::Memory { nap } else { LONGEST_SLEEP })
+                }
+                pause => {
+                    drop(state);
+                    if pause.is_some_and(|pause| !matches!(pause, Pause::Spin)) {
+                        std::thread::yield_now();
+                    }
+                    shared.lock()
+                }
+            };
+            // Another thread may have done it meanwhile.
+            if let Some(value) = state.engine().ok().and_then(&mut ready) {
+                break Ok(value);
+            }
+        };
+        shared.count_pollers(&state, -1);
+        shared.leave(&mut state);
+        outcome
+    }
+
+    /// A backoff for waits that must not touch the engine.
+    #[inline]
+    pub(crate) fn backoff(&self) -> Backoff {
+        Backoff::new(self.0.crowded)
+    }
+}
