@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use super::{Kernel, Op};
 use crate::Result;
-use crate::datatype::{Buffer, Datatype, Element, copy};
+use crate::datatype::{Buffer, Cursor, Datatype, Element, copy};
 use crate::error::bail;
 
 /// Items that must be laid out for a user's function are passed about this many bytes at a time.
@@ -38,6 +38,40 @@ impl Reduction {
             Self::Predefined(op) => !matches!(op, Op::Replace | Op::NoOp),
             Self::User { commutative, .. } => *commutative,
         }
+    }
+
+    /// Sets each item of `inout` to `input op inout`, where `input` is the base of a buffer with the
+    /// same count and datatype (`MPI_Reduce_local`).
+    ///
+    /// # Errors
+    /// If a predefined operation is not defined for the datatype, or the length overflows.
+    ///
+    /// # Safety
+    /// The input is readable and `inout` writable, and the two do not overlap.
+    pub unsafe fn apply(&self, input: *const u8, inout: Buffer<'_>) -> Result<()> {
+        let len = inout.len()?;
+        match self {
+            Self::User { .. } if len == 0 => {}
+            Self::User { function, .. } => function(input, inout.base, inout.count),
+            Self::Predefined(op) => {
+                let kernel = kernel_for(*op, inout.datatype)?;
+                let mut cursor = Cursor::new(inout.datatype.whole_elements(), inout.count);
+                while let Some(run) = cursor.next(usize::MAX) {
+                    let elements = run.len / kernel.element().width();
+                    for at in (0..run.count).map(|block| run.offset_of(block)) {
+                        // SAFETY: both buffers have this block, which consists of whole elements.
+                        unsafe {
+                            kernel.apply(
+                                inout.base.wrapping_offset(at),
+                                input.wrapping_offset(at),
+                                elements,
+                            )
+                        };
+                    }
+                }
+            }
+        }
+        Ok(())
     }
 }
 
@@ -81,11 +115,7 @@ impl Reducer {
                 bail!(Op, "{op} is for accumulates, and cannot reduce")
             }
             Reduction::Predefined(op) => {
-                let kernel = match datatype.element() {
-                    Some(element) => Kernel::new(*op, element)?,
-                    None if datatype.size() == 0 => Kernel::new(Op::NoOp, Element::Byte)?,
-                    None => bail!(Op, "{op} needs a datatype built from one predefined type"),
-                };
+                let kernel = kernel_for(*op, datatype)?;
                 let whole = datatype.whole_elements();
                 (whole, Method::Kernel(kernel, whole.size() / kernel.element().width()))
             }
@@ -135,6 +165,14 @@ impl Reducer {
                 unsafe { scratch.apply(&**function, datatype, input, inout, count) }
             }
         }
+    }
+}
+
+fn kernel_for(op: Op, datatype: &Datatype) -> Result<Kernel> {
+    match datatype.element() {
+        Some(element) => Kernel::new(op, element),
+        None if datatype.size() == 0 => Kernel::new(Op::NoOp, Element::Byte),
+        None => bail!(Op, "{op} needs a datatype built from one predefined type"),
     }
 }
 
