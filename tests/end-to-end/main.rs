@@ -2,6 +2,7 @@
 
 mod bench;
 mod compile;
+mod datatypes;
 mod launch;
 mod launch_failures;
 mod launch_output;

@@ -1,7 +1,14 @@
 //! Datatypes.
 
+pub mod construct;
+mod external;
+pub mod matching;
+pub mod pack;
 pub mod predefined;
+pub mod query;
+pub mod recipe;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use farside_rma::datatype::{Buffer, Datatype};
@@ -10,6 +17,7 @@ use crate::abi::*;
 use crate::attribute::{Attributed, Attributes, Keys};
 use crate::error::{Error, Result};
 use crate::handle::{self, object};
+use recipe::Recipe;
 
 /// No data lies below this address, which catches null, `MPI_IN_PLACE` and `MPI_BOTTOM` with a
 /// datatype that holds offsets.
@@ -20,6 +28,12 @@ pub struct Type {
     layout: Datatype,
     committed: AtomicBool,
     attributes: Attributes<Self>,
+    /// How it was made, unless it has a constant for a handle.
+    recipe: Option<Arc<Recipe>>,
+    /// If it is predefined: its constant, or for a Fortran kind the constant that it matches.
+    basic: Option<MPI_Datatype>,
+    /// The size of an item in `external32`.
+    external_size: usize,
 }
 
 object!(Type, Datatype, MPI_Datatype, MPI_DATATYPE_NULL);
@@ -36,6 +50,34 @@ impl Attributed for Type {
 }
 
 impl Type {
+    fn basic(constant: MPI_Datatype, layout: Datatype, name: &str) -> Self {
+        Self {
+            external_size: external::size_of_basic(constant, &layout),
+            layout,
+            committed: true.into(),
+            attributes: Attributes::named(name),
+            recipe: None,
+            basic: Some(constant),
+        }
+    }
+
+    fn derived(layout: Datatype, recipe: Arc<Recipe>) -> Self {
+        let sizes =
+            recipe.members.iter().map(|member| member.items * member.datatype.external_size);
+        Self {
+            external_size: sizes.sum(),
+            layout,
+            committed: false.into(),
+            attributes: Attributes::default(),
+            recipe: Some(recipe),
+            basic: None,
+        }
+    }
+
+    fn committed_like(self, other: &Self) -> Self {
+        Self { committed: other.committed.load(Ordering::Relaxed).into(), ..self }
+    }
+
     /// Its layout, for communication, which needs it committed.
     #[inline]
     pub fn committed(&self) -> Result<&Datatype> {
@@ -71,17 +113,8 @@ fn no_memory_at(base: *const c_void, count: usize) -> Error {
 pub fn predefine() {
     for &(element, handles) in predefined::ELEMENTS {
         for &handle in handles {
-            let attributes = Attributes::named(handle.name().unwrap_or_default());
-            let layout = Datatype::of(element).clone();
-            handle::predefine(handle, Type { layout, committed: true.into(), attributes });
+            let name = handle.name().unwrap_or_default();
+            handle::predefine(handle, Type::basic(handle, Datatype::of(element).clone(), name));
         }
     }
-}
-
-pub fn address_sum(base: MPI_Aint, displacement: MPI_Aint) -> MPI_Aint {
-    base.wrapping_add(displacement)
-}
-
-pub fn address_difference(first: MPI_Aint, second: MPI_Aint) -> MPI_Aint {
-    first.wrapping_sub(second)
 }

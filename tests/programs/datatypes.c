@@ -1,0 +1,161 @@
+/* The datatype and operation calls, as one process sees them. */
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CHECK(condition)                                                                           \
+    do {                                                                                           \
+        if (!(condition)) {                                                                        \
+            fprintf(stderr, "line %d: %s\n", __LINE__, #condition);                                \
+            exit(1);                                                                               \
+        }                                                                                          \
+    } while (0)
+#define OK(call) CHECK((call) == MPI_SUCCESS)
+#define FAILS(class, call) CHECK(class_of(call) == (class))
+#define SAME(array, ...) CHECK(memcmp(array, (__VA_ARGS__), sizeof(__VA_ARGS__)) == 0)
+
+static int class_of(int code) {
+    int class;
+    MPI_Error_class(code, &class);
+    return class;
+}
+
+static void contents_outlive_the_members(void) {
+    MPI_Datatype column, pair, members[2];
+    int integers, addresses, datatypes, combiner, numbers[3];
+    MPI_Aint offsets[2];
+    OK(MPI_Type_vector(3, 1, -2, MPI_INT, &column));
+    OK(MPI_Type_create_struct(2, (int[]){1, 2}, (MPI_Aint[]){0, 8},
+                              (MPI_Datatype[]){column, MPI_LONG}, &pair));
+    OK(MPI_Type_free(&column));
+    OK(MPI_Type_get_envelope(pair, &integers, &addresses, &datatypes, &combiner));
+    CHECK(integers == 3 && addresses == 2 && datatypes == 2 && combiner == MPI_COMBINER_STRUCT);
+    FAILS(MPI_ERR_ARG, MPI_Type_get_contents(pair, 2, 2, 2, numbers, offsets, members));
+    OK(MPI_Type_get_contents(pair, 3, 2, 2, numbers, offsets, members));
+    SAME(numbers, (int[]){2, 1, 2});
+    CHECK(offsets[1] == 8 && members[1] == MPI_LONG);
+    OK(MPI_Type_free(&pair));
+    OK(MPI_Type_get_contents(members[0], 3, 0, 1, numbers, NULL, &members[1]));
+    SAME(numbers, (int[]){3, 1, -2});
+    OK(MPI_Type_free(&members[0]));
+}
+
+static void large_counts_need_the_large_calls(void) {
+    MPI_Datatype huge, member;
+    MPI_Count size, large;
+    int small, ignored;
+    OK(MPI_Type_contiguous_c(1LL << 40, MPI_SHORT, &huge));
+    OK(MPI_Type_size(huge, &small));
+    OK(MPI_Type_size_c(huge, &size));
+    CHECK(small == MPI_UNDEFINED && size == 1LL << 41);
+    FAILS(MPI_ERR_TYPE, MPI_Type_get_envelope(huge, &ignored, &ignored, &ignored, &ignored));
+    OK(MPI_Type_get_contents_c(huge, 0, 0, 1, 1, NULL, NULL, &large, &member));
+    CHECK(large == 1LL << 40 && member == MPI_SHORT);
+    FAILS(MPI_ERR_COUNT, MPI_Type_contiguous_c(1LL << 40, huge, &member));
+    OK(MPI_Type_free(&huge));
+}
+
+static void deep_types_are_freed(void) {
+    MPI_Datatype deep = MPI_INT;
+    for (int level = 0; level < 200000; level++) {
+        MPI_Datatype inner = deep;
+        OK(MPI_Type_contiguous(1, inner, &deep));
+        if (level > 0)
+            OK(MPI_Type_free(&inner));
+    }
+    OK(MPI_Type_free(&deep));
+}
+
+static void packing_stays_inside_its_buffer(void) {
+    int data[] = {1, 2, 3, 4, 5}, packed[4] = {0}, position = 4;
+    MPI_Datatype odd;
+    OK(MPI_Type_vector(3, 1, 2, MPI_INT, &odd));
+    FAILS(MPI_ERR_TYPE, MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_SELF));
+    OK(MPI_Type_commit(&odd));
+    FAILS(MPI_ERR_TRUNCATE, MPI_Pack(data, 1, odd, packed, 15, &position, MPI_COMM_SELF));
+    CHECK(position == 4 && packed[1] == 0);
+    OK(MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_SELF));
+    SAME(packed, (int[]){0, 1, 3, 5});
+    CHECK(position == 16);
+    position = 0;
+    OK(MPI_Unpack(packed, 16, &position, data, 1, odd, MPI_COMM_SELF));
+    SAME(data, (int[]){0, 2, 1, 4, 3});
+    OK(MPI_Type_free(&odd));
+}
+
+static void external32_has_its_own_sizes(void) {
+    struct {
+        long double real;
+        long integer;
+    } value = {-1.5L, -2}, back = {0, 0};
+    unsigned char bytes[20];
+    MPI_Aint position = 0, size;
+    MPI_Datatype both;
+    OK(MPI_Type_create_struct(2, (int[]){1, 1}, (MPI_Aint[]){0, 16},
+                              (MPI_Datatype[]){MPI_LONG_DOUBLE, MPI_LONG}, &both));
+    OK(MPI_Type_commit(&both));
+    OK(MPI_Pack_external_size("external32", 1, both, &size));
+    OK(MPI_Pack_external("external32", &value, 1, both, bytes, 20, &position));
+    CHECK(size == 20 && position == 20);
+    SAME(bytes, (unsigned char[]){0xBF, 0xFF, 0x80, [16] = 0xFF, 0xFF, 0xFF, 0xFE});
+    position = 0;
+    OK(MPI_Unpack_external("external32", bytes, 20, &position, &back, 1, both));
+    CHECK(back.real == -1.5L && back.integer == -2);
+    position = 0;
+    value.integer = 1L << 31;
+    FAILS(MPI_ERR_CONVERSION, MPI_Pack_external("external32", &value, 1, both, bytes, 20, &position));
+    FAILS(MPI_ERR_UNSUPPORTED_DATAREP, MPI_Pack_external_size("external64", 1, both, &size));
+    OK(MPI_Type_free(&both));
+}
+
+static void subtract(void *input, void *inout, int *count, MPI_Datatype *datatype) {
+    CHECK(*datatype == MPI_INT);
+    for (int i = 0; i < *count; i++)
+        ((int *)inout)[i] = ((int *)input)[i] - ((int *)inout)[i];
+}
+
+static void local_reductions_touch_the_selected_elements(void) {
+    int input[] = {10, 20, 30}, inout[] = {1, 2, 3}, commutes;
+    MPI_Datatype ends;
+    MPI_Op op = MPI_SUM;
+    OK(MPI_Type_vector(2, 1, 2, MPI_INT, &ends));
+    OK(MPI_Type_commit(&ends));
+    OK(MPI_Reduce_local(input, inout, 1, ends, MPI_SUM));
+    SAME(inout, (int[]){11, 2, 33});
+    FAILS(MPI_ERR_OP, MPI_Reduce_local(input, inout, 1, MPI_FLOAT, MPI_BXOR));
+    FAILS(MPI_ERR_OP, MPI_Op_free(&op));
+    OK(MPI_Op_create(subtract, 0, &op));
+    OK(MPI_Op_commutative(op, &commutes));
+    OK(MPI_Reduce_local(input, inout, 3, MPI_INT, op));
+    SAME(inout, (int[]){-1, 18, -3});
+    OK(MPI_Op_free(&op));
+    CHECK(!commutes && op == MPI_OP_NULL);
+    OK(MPI_Type_free(&ends));
+}
+
+static void predefined_types_are_found_and_never_freed(void) {
+    MPI_Datatype found, again;
+    OK(MPI_Type_match_size(MPI_TYPECLASS_REAL, 8, &found));
+    CHECK(found == MPI_REAL8);
+    FAILS(MPI_ERR_TYPE, MPI_Type_free(&found));
+    OK(MPI_Type_get_value_index(MPI_SHORT, MPI_INT, &found));
+    CHECK(found == MPI_SHORT_INT);
+    OK(MPI_Type_create_f90_real(7, MPI_UNDEFINED, &found));
+    OK(MPI_Type_create_f90_real(7, MPI_UNDEFINED, &again));
+    CHECK(found == again);
+    FAILS(MPI_ERR_TYPE, MPI_Type_free(&found));
+}
+
+int main(void) {
+    MPI_Init(NULL, NULL);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    contents_outlive_the_members();
+    large_counts_need_the_large_calls();
+    deep_types_are_freed();
+    packing_stays_inside_its_buffer();
+    external32_has_its_own_sizes();
+    local_reductions_touch_the_selected_elements();
+    predefined_types_are_found_and_never_freed();
+    return MPI_Finalize();
+}
