@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::Signal;
 use nix::sys::signalfd::SignalFd;
-use nix::unistd::{Pid, setpgid};
+use nix::unistd::setsid;
 
 use super::failure::killed_status;
 use super::front::{ENDING, Notice};
@@ -74,9 +74,9 @@ impl<'a> Supervisor<'a> {
         lifeline: PipeReader,
     ) -> Result<Self> {
         // The ranks stay in the front's process group, where the terminal and job control reach
-        // them. We leave it, to outlive a SIGKILL to that group, and still write to the terminal.
-        SigSet::from(Signal::SIGTTOU).thread_block()?;
-        setpgid(Pid::this(), Pid::this())?;
+        // them. We leave it, to outlive a SIGKILL to that group. As a mere other group of the
+        // session we could not write to the terminal, and a rank's exit could orphan the user's.
+        setsid()?;
 
         let relays = Relays::start(started.relays)?;
         let events = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
