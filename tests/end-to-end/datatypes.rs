@@ -1,6 +1,6 @@
 //! The C calls for datatypes and operations, which need no second rank.
 
-use farside_tests::{Config, c_program};
+use farside_tests::{Config, Run, c_program};
 
 #[test]
 fn datatype_and_operation_calls_keep_their_contracts() {
