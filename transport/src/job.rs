@@ -6,6 +6,7 @@ use bytemuck::{Pod, Zeroable};
 
 use crate::bootstrap::Bootstrap;
 use crate::mixed::Mixed;
+use crate::ofi::{Ofi, OfiOptions};
 use crate::shm::Shm;
 use crate::{Backend, Error, ErrorKind, Identity, Rank, Result, Settings, Transport};
 
@@ -85,8 +86,9 @@ fn open(identity: &Identity, settings: &Settings, cards: &[Card]) -> Result<Box<
     }
 }
 
-fn network(_identity: &Identity, _settings: &Settings) -> Result<Box<dyn Transport>> {
-    Err(Error::new(ErrorKind::Unavailable, "no network backend is built in"))
+fn network(identity: &Identity, settings: &Settings) -> Result<Box<dyn Transport>> {
+    let (provider, library) = (settings.provider.clone(), settings.libfabric.clone());
+    Ok(Box::new(Ofi::open(identity, &OfiOptions { provider, library })?))
 }
 
 fn is_crowded(cards: &[Card], host: u64) -> bool {

@@ -1,15 +1,20 @@
 //! Bytes between processes: the [`Transport`] trait and its backends.
 
 pub mod bootstrap;
+#[cfg(feature = "conformance")]
+pub mod conformance;
 pub mod memory;
 pub mod mixed;
 pub mod ofi;
 pub mod shm;
+#[cfg(feature = "sim")]
+pub mod sim;
 
 mod atomic;
 mod error;
 mod interface;
 mod job;
+mod limits;
 mod region;
 mod settings;
 mod system;

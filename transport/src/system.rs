@@ -1,5 +1,7 @@
 //! Small questions to the operating system.
 
+use memmap2::{MmapOptions, MmapRaw};
+
 use crate::{Error, Result};
 
 /// 64 bits that no other process can guess.
@@ -15,4 +17,10 @@ pub(crate) fn random_word() -> Result<u64> {
 pub fn memory_of_machine() -> u64 {
     let info = rustix::system::sysinfo();
     (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+}
+
+/// Maps `len` private bytes, or one page for none.
+pub(crate) fn map_zeros(len: usize) -> Result<MmapRaw> {
+    let memory = MmapOptions::new().len(len.max(1)).map_anon();
+    memory.map(MmapRaw::from).map_err(|cause| Error::os(format_args!("map {len} bytes"), cause))
 }

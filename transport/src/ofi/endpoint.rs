@@ -9,7 +9,8 @@ use farside_libfabric_sys as sys;
 
 use super::library::Library;
 use super::provider::Info;
-use super::{random_word, slots};
+use super::slots;
+use crate::system::random_word;
 use crate::{LocalSpan, Result};
 
 /// Calls an operation from one of an [`Object`]'s tables, as libfabric's inline functions do.

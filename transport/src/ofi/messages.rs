@@ -12,8 +12,9 @@ use farside_libfabric_sys as sys;
 
 use super::Ofi;
 use super::endpoint::call;
+use super::peer::Peer;
 use super::slots::{self, Purpose, Slot};
-use crate::{Error, ErrorKind, Event, Posted, Rank, Result, memory};
+use crate::{Error, Event, Posted, Rank, Result, memory};
 
 pub(super) const MAX_MESSAGE: usize = slots::BUFFER - HEADER;
 /// The number of receives that are kept posted.
@@ -73,13 +74,7 @@ pub(super) struct Arrival {
 impl Ofi {
     pub(super) fn send_message(&mut self, peer: Rank, parts: &[&[u8]]) -> Result<Posted> {
         let address = self.address_of(peer)?;
-        let len: usize = parts.iter().map(|part| part.len()).sum();
-        if len > MAX_MESSAGE {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format_args!("a message of {len} bytes exceeds the limit of {MAX_MESSAGE}"),
-            ));
-        }
+        self.caps.check_message(parts)?;
         if self.peers[peer].channel.unacknowledged() >= WINDOW {
             return Ok(Posted::QueueFull);
         }
@@ -126,10 +121,10 @@ impl Ofi {
             return true;
         }
         match self.peers[peer] {
-            super::Peer { failure: Some(_), .. } => true,
+            Peer { failure: Some(_), .. } => true,
             // Its message has overtaken our `connect`.
-            super::Peer { address: None, .. } => false,
-            super::Peer { address: Some(address), .. } => {
+            Peer { address: None, .. } => false,
+            Peer { address: Some(address), .. } => {
                 self.transmit(peer, address, None) != Ok(Posted::QueueFull)
             }
         }
@@ -200,10 +195,7 @@ impl Ofi {
     pub(super) fn take_message(&mut self, inbox: &mut [u8]) -> Result<Option<Event>> {
         let Some(&Arrival { slot, from, len, .. }) = self.arrivals.front() else { return Ok(None) };
         if inbox.len() < len {
-            return Err(Error::new(
-                ErrorKind::Invalid,
-                format_args!("a message of {len} bytes exceeds an inbox of {}", inbox.len()),
-            ));
+            return Err(Error::inbox_too_short(len));
         }
         // SAFETY: both have room for `len` bytes.
         unsafe { memory::copy(inbox.as_mut_ptr(), self.slots.buffer(slot).add(HEADER), len) };

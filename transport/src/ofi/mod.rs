@@ -15,7 +15,6 @@ use std::path::PathBuf;
 
 use farside_libfabric_sys as sys;
 use memmap2::MmapRaw;
-use rustix::rand::{GetRandomFlags, getrandom};
 use slab::Slab;
 
 use self::endpoint::{Endpoint, Registration};
@@ -26,6 +25,7 @@ use self::peer::Peer;
 use self::progress::Activity;
 use self::provider::Traits;
 use self::slots::Slots;
+use crate::system::map_zeros;
 use crate::{
     Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, Interest, Key, LocalSpan, Post,
     Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket, Transport, Urgency,
@@ -205,7 +205,7 @@ unsafe impl Transport for Ofi {
     }
 
     fn allocate(&mut self, len: usize) -> Result<Region> {
-        let allocation = slots::map_zeros(len)?;
+        let allocation = map_zeros(len)?;
         // SAFETY: the span is the allocation.
         unsafe { self.expose(LocalSpan::new(allocation.as_ptr(), len), Some(allocation)) }
     }
@@ -289,11 +289,4 @@ unsafe impl Transport for Ofi {
         self.owed_receipts.is_empty()
             && self.peers.iter().all(|peer| peer.failure.is_some() || is_quiet(peer))
     }
-}
-
-fn random_word() -> Result<u64> {
-    let mut bytes = [0; 8];
-    getrandom(&mut bytes, GetRandomFlags::empty())
-        .map_err(|cause| Error::os("draw a key", cause))?;
-    Ok(u64::from_ne_bytes(bytes))
 }

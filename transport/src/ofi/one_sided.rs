@@ -14,8 +14,8 @@ use super::Ofi;
 use super::endpoint::{Endpoint, call};
 use super::slots::{self, Operation, Purpose, Slot};
 use crate::{
-    Atomic, AtomicOp, Error, ErrorKind, Event, LocalSpan, Posted, Rank, Remote, RemoteSpan, Result,
-    Scalar, Ticket, memory,
+    Atomic, AtomicOp, Event, LocalSpan, Posted, Rank, Remote, RemoteSpan, Result, Scalar, Ticket,
+    memory,
 };
 
 /// The slots that only messages may take, so that a peer that is slow to serve us cannot stop them.
@@ -121,7 +121,7 @@ impl Ofi {
     ) -> Result<Posted> {
         let (peer, len) = (remote.peer(), remote.check_transfer(local, spans)?);
         self.address_of(peer)?;
-        self.check_limits(len, local.len().max(spans.len()))?;
+        self.caps.check_transfer(len, local.len().max(spans.len()))?;
         if len == 0 {
             return Ok(Posted::Done);
         }
@@ -165,20 +165,6 @@ impl Ofi {
             self.peers[peer].writes.unconfirmed = Some(sys::fi_rma_iov { len: 1, ..targets[0] });
         }
         Ok(posted)
-    }
-
-    fn check_limits(&self, len: usize, spans: usize) -> Result<()> {
-        let crate::Caps { max_transfer, max_spans, .. } = self.caps;
-        if len <= max_transfer && spans <= max_spans {
-            return Ok(());
-        }
-        Err(Error::new(
-            ErrorKind::Invalid,
-            format_args!(
-                "a transfer of {len} bytes in {spans} spans exceeds the limit of {max_transfer} \
-                 bytes in {max_spans}"
-            ),
-        ))
     }
 
     /// # Safety
@@ -229,8 +215,7 @@ impl Ofi {
         let address = self.address_of(peer)?;
         atomic.check(remote, remote.key().words()[1], fetched.is_some())?;
         if !self.atomics.has(scalar, op) {
-            let message = format_args!("{} cannot do {op:?} of {scalar:?}", self.name);
-            return Err(Error::new(ErrorKind::Unsupported, message));
+            return Err(atomic.unsupported_by(&self.name));
         }
         let Some(slot) = self.free_slot() else { return Ok(Posted::QueueFull) };
         let sys::fi_rma_iov { addr, key, len } =
@@ -266,7 +251,7 @@ impl Ofi {
                     ep,
                     atomic.compwritemsg(&request, &compare, desc, 1, &mut result, desc, 1, flags)
                 )
-            } else if fetched.is_some() {
+            } else if fetched.is_some() || self.traits.always_fetches {
                 call!(ep, atomic.readwritemsg(&request, &mut result, desc, 1, flags))
             } else {
                 call!(ep, atomic.writemsg(&request, DELIVERED))

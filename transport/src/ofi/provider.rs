@@ -7,7 +7,7 @@ use std::{iter, ptr};
 use farside_libfabric_sys as sys;
 
 use super::library::Library;
-use super::random_word;
+use crate::system::random_word;
 use crate::{Error, ErrorKind, Identity, Result};
 
 /// The providers to try when none is named, best first.
@@ -29,6 +29,9 @@ pub(super) struct Traits {
     pub(super) refuses_only_unconnected: bool,
     /// It has no descriptor to sleep on, but counts what peers do to our memory.
     pub(super) counts_remote_access: bool,
+    /// Every atomic is posted as a fetching one. In 1.17, `shm` frees the buffer of any other
+    /// twice if it is to complete on delivery, which corrupts later ones.
+    pub(super) always_fetches: bool,
 }
 
 impl Traits {
@@ -38,7 +41,9 @@ impl Traits {
             "cxi" => Self { offloaded: true, ..plain },
             "verbs" => Self { confirms_by_reading: true, ..plain },
             "tcp" => Self { pack_below: 8192, refuses_only_unconnected: true, ..plain },
-            "shm" => Self { pack_below: 1024, counts_remote_access: true, ..plain },
+            "shm" => {
+                Self { pack_below: 1024, counts_remote_access: true, always_fetches: true, ..plain }
+            }
             _ => plain,
         }
     }

@@ -3,11 +3,12 @@
 use std::{mem, ptr};
 
 use farside_libfabric_sys as sys;
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 use smallvec::SmallVec;
 
 use super::endpoint::{Endpoint, Registration};
-use crate::{Error, LocalSpan, Rank, Result, Ticket};
+use crate::system::map_zeros;
+use crate::{LocalSpan, Rank, Result, Ticket};
 
 /// The number of slots.
 pub(super) const COUNT: usize = 256;
@@ -119,10 +120,4 @@ impl Slots {
         self.registration = None;
         self.operations().for_each(|operation| operation.registrations.clear());
     }
-}
-
-/// Maps `len` private bytes, or one page for none.
-pub(super) fn map_zeros(len: usize) -> Result<MmapRaw> {
-    let memory = MmapOptions::new().len(len.max(1)).map_anon();
-    memory.map(MmapRaw::from).map_err(|cause| Error::os(format_args!("map {len} bytes"), cause))
 }

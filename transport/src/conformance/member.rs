@@ -1,0 +1,417 @@
+//! One rank of a conformance run. Ranks meet through the process's memory, not through the
+//! transport that is in doubt.
+
+use std::any::Any;
+use std::collections::{HashMap, VecDeque};
+use std::os::fd::BorrowedFd;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Mutex;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+use std::{mem, thread};
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+
+use super::Check;
+use crate::{
+    Atomic, Caps, Event, Interest, LocalSpan, Post, Posted, Rank, Region, Remote, RemoteSpan,
+    Result, Sleep, Ticket, Transport, Urgency, memory,
+};
+
+/// The longest that anything may take.
+pub(super) const PATIENCE: Duration = Duration::from_secs(30);
+const PAUSE: Duration = Duration::from_micros(100);
+
+/// What the ranks of a run share.
+pub(super) struct Team {
+    size: usize,
+    arrivals: AtomicUsize,
+    shared: Mutex<Vec<Box<dyn Any + Send>>>,
+    has_failed: AtomicBool,
+    first_failure: Mutex<Option<String>>,
+}
+
+impl Team {
+    /// Runs `checks` on a thread for each of `ranks`.
+    pub(super) fn run(ranks: Vec<Box<dyn Transport>>, checks: &[Check]) {
+        let (size, name) = (ranks.len(), ranks[0].name().to_owned());
+        let team = Self {
+            size,
+            arrivals: AtomicUsize::new(0),
+            shared: Mutex::new((0..size).map(|_| Box::new(()) as _).collect()),
+            has_failed: AtomicBool::new(false),
+            first_failure: Mutex::new(None),
+        };
+        thread::scope(|scope| {
+            for (rank, transport) in ranks.into_iter().enumerate() {
+                let team = &team;
+                scope.spawn(move || Member::new(team, rank, transport).run(checks));
+            }
+        });
+        if let Some(failure) = team.first_failure.into_inner().unwrap() {
+            panic!("{name} fails the check {failure}");
+        }
+    }
+}
+
+/// Bytes that a transport may be touching. A failed check leaks them, as it may still be.
+pub(super) struct Buffer(LocalSpan);
+
+impl Buffer {
+    /// A copy of `bytes`, aligned for any element.
+    pub(super) fn new(bytes: &[u8]) -> Self {
+        let words = Box::into_raw(vec![0u64; bytes.len().div_ceil(8)].into_boxed_slice());
+        let buffer = Self(LocalSpan::new(words.cast(), bytes.len()));
+        write(buffer.0, bytes);
+        buffer
+    }
+
+    pub(super) fn all(&self) -> LocalSpan {
+        self.0
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if !thread::panicking() {
+            let words = std::ptr::slice_from_raw_parts_mut(
+                self.0.base.cast::<u64>(),
+                self.0.len.div_ceil(8),
+            );
+            // SAFETY: `new` allocated these words, and checks wait for their operations.
+            drop(unsafe { Box::from_raw(words) });
+        }
+    }
+}
+
+// Every span in this suite is a `Buffer` or a region, or part of one, and checks keep those until
+// all ranks have done with them. That is the proof of each `unsafe` block that cites "live spans".
+
+pub(super) fn part(span: LocalSpan, offset: usize, len: usize) -> LocalSpan {
+    assert!(offset + len <= span.len);
+    LocalSpan::new(span.base.wrapping_add(offset), len)
+}
+
+pub(super) fn read(span: LocalSpan) -> Vec<u8> {
+    let mut bytes = vec![0; span.len];
+    // SAFETY: live spans.
+    unsafe { memory::copy(bytes.as_mut_ptr(), span.base, span.len) };
+    bytes
+}
+
+pub(super) fn write(span: LocalSpan, bytes: &[u8]) {
+    assert_eq!(span.len, bytes.len());
+    // SAFETY: live spans.
+    unsafe { memory::copy(span.base, bytes.as_ptr(), span.len) };
+}
+
+/// `len` bytes that depend on `seed`.
+pub(super) fn noise(seed: usize, len: usize) -> Vec<u8> {
+    let mut bytes = vec![0; len];
+    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
+    bytes
+}
+
+#[track_caller]
+pub(super) fn assert_holds(span: LocalSpan, expected: &[u8], what: impl std::fmt::Display) {
+    assert_eq!(span.len, expected.len());
+    if let Some(at) = read(span).iter().zip(expected).position(|(a, b)| a != b) {
+        panic!("{what}: byte {at} of {} is wrong", span.len);
+    }
+}
+
+/// How memory came to be exposed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Kind {
+    Allocated,
+    Registered,
+}
+
+/// A region on every rank.
+pub(super) struct Window {
+    pub(super) remotes: Vec<Remote>,
+    /// Where each rank's region lies, to be looked at behind the transport's back.
+    pub(super) memories: Vec<LocalSpan>,
+    region: Region,
+    _buffer: Option<Buffer>,
+}
+
+pub(super) struct Member<'a> {
+    pub(super) rank: Rank,
+    pub(super) size: usize,
+    transport: Option<Box<dyn Transport>>,
+    /// Those that polling has brought, with their senders.
+    pub(super) messages: VecDeque<(Rank, Vec<u8>)>,
+    team: &'a Team,
+    meetings: usize,
+    tickets: u64,
+    /// The operations that were pending, with the outcomes of those that no longer are.
+    outcomes: HashMap<Ticket, Option<Result<()>>>,
+    inbox: Vec<u8>,
+}
+
+impl<'a> Member<'a> {
+    fn new(team: &'a Team, rank: Rank, transport: Box<dyn Transport>) -> Self {
+        let longest = (0..team.size).map(|peer| transport.caps(peer).max_message).max();
+        Self {
+            rank,
+            size: team.size,
+            transport: Some(transport),
+            messages: VecDeque::new(),
+            team,
+            meetings: 0,
+            tickets: 0,
+            outcomes: HashMap::new(),
+            inbox: vec![0; longest.unwrap_or(0)],
+        }
+    }
+
+    fn run(mut self, checks: &[Check]) {
+        for (name, check) in checks {
+            let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
+                check(&mut self);
+                if self.transport.is_some() {
+                    self.barrier();
+                    assert!(self.messages.is_empty(), "a message came that nobody sent");
+                    self.barrier();
+                }
+            }));
+            if let Err(cause) = outcome {
+                let text = cause.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(cause.downcast_ref::<&str>().copied()).unwrap_or("a panic");
+                let failure = format!("`{name}` on rank {}: {text}", self.rank);
+                self.team.first_failure.lock().unwrap().get_or_insert(failure);
+                self.team.has_failed.store(true, SeqCst);
+                return;
+            }
+        }
+    }
+
+    pub(super) fn transport(&mut self) -> &mut dyn Transport {
+        self.transport.as_deref_mut().expect("the rank has not left")
+    }
+
+    /// Drops the transport, and counts as present at the barriers that end the check.
+    pub(super) fn leave(&mut self) {
+        self.transport = None;
+        self.team.arrivals.fetch_add(2, SeqCst);
+    }
+
+    /// The rank after this one, in a ring.
+    pub(super) fn next(&self) -> Rank {
+        (self.rank + 1) % self.size
+    }
+
+    pub(super) fn caps(&mut self, peer: Rank) -> Caps {
+        self.transport().caps(peer)
+    }
+
+    /// Polls once, and returns whether there was an event.
+    pub(super) fn poll(&mut self) -> bool {
+        let mut inbox = mem::take(&mut self.inbox);
+        let event = self.transport().poll(&mut inbox).unwrap();
+        self.inbox = inbox;
+        match event {
+            None => return false,
+            Some(Event::Message { from, len }) => {
+                self.messages.push_back((from, self.inbox[..len].into()))
+            }
+            Some(Event::Completed { ticket, outcome }) => {
+                let earlier = self.outcomes.insert(ticket, Some(outcome));
+                assert_eq!(earlier, Some(None), "{ticket:?} completed but was not pending");
+            }
+        }
+        true
+    }
+
+    /// Sleeps as the transport says, but no longer than `limit`. Returns whether it ended sooner.
+    pub(super) fn sleep(&mut self, interest: Interest, limit: Duration) -> bool {
+        let mut sleep = Sleep::default();
+        self.transport().arm(interest, &mut sleep).unwrap();
+        let is_limited = sleep.limit().is_some_and(|own| own < limit);
+        let timeout =
+            Timespec::try_from(sleep.limit().map_or(limit, |own| own.min(limit))).unwrap();
+        let mut watched: Vec<_> = (sleep.descriptors().iter())
+            // SAFETY: the descriptors live as long as the transport.
+            .map(|&descriptor| unsafe { BorrowedFd::borrow_raw(descriptor) })
+            .map(|descriptor| PollFd::from_borrowed_fd(descriptor, PollFlags::IN))
+            .collect();
+        let timed_out = rustix::event::poll(&mut watched, Some(&timeout)) == Ok(0);
+        self.transport().disarm();
+        is_limited || !timed_out
+    }
+
+    /// Takes `step` until it has a result.
+    pub(super) fn repeat<T>(&mut self, mut step: impl FnMut(&mut Self) -> Option<T>) -> T {
+        let start = Instant::now();
+        loop {
+            if let Some(result) = step(self) {
+                return result;
+            }
+            if self.team.has_failed.load(SeqCst) {
+                panic::resume_unwind(Box::new("another rank failed"));
+            }
+            assert!(start.elapsed() < PATIENCE, "a wait has not ended in {PATIENCE:?}");
+        }
+    }
+
+    /// Polls until `ready` has a result.
+    pub(super) fn wait<T>(&mut self, mut ready: impl FnMut(&mut Self) -> Option<T>) -> T {
+        self.repeat(|me| {
+            let result = ready(me);
+            if result.is_none() && !me.poll() {
+                me.sleep(Interest::Everything, PAUSE);
+            }
+            result
+        })
+    }
+
+    /// Lets time pass without serving anybody.
+    pub(super) fn idle(&mut self) {
+        // A simulated rank gives way only inside a call.
+        self.transport().disarm();
+        thread::sleep(PAUSE);
+    }
+
+    /// Meets the other ranks, and calls `meanwhile` until they have come.
+    pub(super) fn barrier_with(&mut self, mut meanwhile: impl FnMut(&mut Self)) {
+        self.meetings += 1;
+        self.team.arrivals.fetch_add(1, SeqCst);
+        self.repeat(|me| {
+            let all_here = me.team.arrivals.load(SeqCst) >= me.meetings * me.size;
+            all_here.then_some(()).or_else(|| {
+                meanwhile(me);
+                None
+            })
+        });
+    }
+
+    /// How many ranks are at the barrier that this one will come to next.
+    pub(super) fn ranks_ahead(&self) -> usize {
+        self.team.arrivals.load(SeqCst) - self.meetings * self.size
+    }
+
+    pub(super) fn barrier(&mut self) {
+        self.barrier_with(|me| {
+            if !me.poll() {
+                me.sleep(Interest::Everything, PAUSE);
+            }
+        });
+    }
+
+    /// Every rank's `value`, by rank.
+    pub(super) fn share<T: Any + Clone + Send>(&mut self, value: T) -> Vec<T> {
+        self.team.shared.lock().unwrap()[self.rank] = Box::new(value);
+        self.barrier();
+        let copy = |value: &Box<dyn Any + Send>| value.downcast_ref::<T>().unwrap().clone();
+        let values = self.team.shared.lock().unwrap().iter().map(copy).collect();
+        self.barrier();
+        values
+    }
+
+    /// The kinds of memory that put and get reach between all ranks.
+    pub(super) fn kinds(&mut self) -> &'static [Kind] {
+        let reaches = (0..self.size).all(|peer| self.caps(peer).reaches_registered);
+        let kinds = &[Kind::Allocated, Kind::Registered];
+        if self.share(reaches).contains(&false) { &kinds[..1] } else { kinds }
+    }
+
+    /// Collective: a window that starts with `contents` on this rank.
+    pub(super) fn window(&mut self, kind: Kind, contents: &[u8]) -> Window {
+        if kind == Kind::Allocated {
+            let region = self.transport().allocate(contents.len()).unwrap();
+            write(region.memory(), contents);
+            return self.window_of(region);
+        }
+        let buffer = Buffer::new(contents);
+        // SAFETY: the window keeps the buffer until the region is released.
+        let region = unsafe { self.transport().register(buffer.all()) }.unwrap();
+        Window { _buffer: Some(buffer), ..self.window_of(region) }
+    }
+
+    pub(super) fn window_of(&mut self, region: Region) -> Window {
+        let (keys, memories): (Vec<_>, _) =
+            self.share((region.key(), region.memory())).into_iter().unzip();
+        let import = |(peer, key)| self.transport().import(peer, key).unwrap();
+        Window {
+            remotes: keys.into_iter().enumerate().map(import).collect(),
+            memories,
+            region,
+            _buffer: None,
+        }
+    }
+
+    /// Collective.
+    pub(super) fn free(&mut self, window: Window) {
+        self.barrier();
+        self.transport().release(window.region);
+    }
+
+    /// Posts until the operation is accepted, and returns its ticket if it is pending.
+    pub(super) fn start(
+        &mut self,
+        mut post: impl FnMut(&mut dyn Transport, Post) -> Result<Posted>,
+    ) -> Option<Ticket> {
+        self.tickets += 1;
+        // Every bit of a ticket must come back.
+        let ticket = Ticket(self.tickets.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+        let posted = self.wait(|me| {
+            let posted = post(me.transport(), Post::new(ticket)).unwrap();
+            (posted != Posted::QueueFull).then_some(posted)
+        });
+        (posted == Posted::Pending).then(|| {
+            self.outcomes.insert(ticket, None);
+            ticket
+        })
+    }
+
+    /// Waits for the local completion of what [`Self::start`] gave.
+    pub(super) fn finish(&mut self, ticket: Option<Ticket>) {
+        if let Some(ticket) = ticket {
+            self.wait(|me| me.outcomes[&ticket].clone()).unwrap();
+            self.outcomes.remove(&ticket);
+        }
+    }
+
+    fn complete(&mut self, post: impl FnMut(&mut dyn Transport, Post) -> Result<Posted>) {
+        let ticket = self.start(post);
+        self.finish(ticket);
+    }
+
+    pub(super) fn put(&mut self, from: &[LocalSpan], remote: &Remote, to: &[RemoteSpan]) {
+        // SAFETY: live spans.
+        self.complete(|transport, post| unsafe { transport.put(from, remote, to, post) });
+    }
+
+    pub(super) fn get(&mut self, to: &[LocalSpan], remote: &Remote, from: &[RemoteSpan]) {
+        // SAFETY: live spans.
+        self.complete(|transport, post| unsafe { transport.get(to, remote, from, post) });
+    }
+
+    /// The bytes of `span`.
+    pub(super) fn fetch(&mut self, remote: &Remote, span: RemoteSpan) -> Vec<u8> {
+        let buffer = Buffer::new(&vec![0xaa; span.len]);
+        self.get(&[buffer.all()], remote, &[span]);
+        read(buffer.all())
+    }
+
+    pub(super) fn atomic(&mut self, remote: &Remote, atomic: Atomic, fetched: Option<LocalSpan>) {
+        let fetched = fetched.map(|span| part(span, 0, atomic.scalar.size()).base);
+        // SAFETY: live spans.
+        self.complete(|transport, post| unsafe { transport.atomic(remote, atomic, fetched, post) });
+    }
+
+    pub(super) fn flush(&mut self, peer: Rank) {
+        self.complete(|transport, post| transport.flush(peer, post.ticket));
+    }
+
+    pub(super) fn send(&mut self, peer: Rank, parts: &[&[u8]], urgency: Urgency) {
+        let ticket = self.start(|transport, _| transport.send(peer, parts, urgency));
+        assert_eq!(ticket, None, "a send is pending");
+    }
+
+    pub(super) fn receive(&mut self) -> (Rank, Vec<u8>) {
+        self.wait(|me| me.messages.pop_front())
+    }
+}
