@@ -1,25 +1,7 @@
 /* The datatype and operation calls, as one process sees them. */
-#include <mpi.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "check.h"
 
-#define CHECK(condition)                                                                           \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            fprintf(stderr, "line %d: %s\n", __LINE__, #condition);                                \
-            exit(1);                                                                               \
-        }                                                                                          \
-    } while (0)
-#define OK(call) CHECK((call) == MPI_SUCCESS)
-#define FAILS(class, call) CHECK(class_of(call) == (class))
 #define SAME(array, ...) CHECK(memcmp(array, (__VA_ARGS__), sizeof(__VA_ARGS__)) == 0)
-
-static int class_of(int code) {
-    int class;
-    MPI_Error_class(code, &class);
-    return class;
-}
 
 static void contents_outlive_the_members(void) {
     MPI_Datatype column, pair, members[2];
@@ -31,7 +13,8 @@ static void contents_outlive_the_members(void) {
     OK(MPI_Type_free(&column));
     OK(MPI_Type_get_envelope(pair, &integers, &addresses, &datatypes, &combiner));
     CHECK(integers == 3 && addresses == 2 && datatypes == 2 && combiner == MPI_COMBINER_STRUCT);
-    FAILS(MPI_ERR_ARG, MPI_Type_get_contents(pair, 2, 2, 2, numbers, offsets, members));
+    FAILS(MPI_Type_get_contents(pair, 2, 2, 2, numbers, offsets, members), MPI_ERR_ARG,
+          "room for 2");
     OK(MPI_Type_get_contents(pair, 3, 2, 2, numbers, offsets, members));
     SAME(numbers, (int[]){2, 1, 2});
     CHECK(offsets[1] == 8 && members[1] == MPI_LONG);
@@ -49,10 +32,12 @@ static void large_counts_need_the_large_calls(void) {
     OK(MPI_Type_size(huge, &small));
     OK(MPI_Type_size_c(huge, &size));
     CHECK(small == MPI_UNDEFINED && size == 1LL << 41);
-    FAILS(MPI_ERR_TYPE, MPI_Type_get_envelope(huge, &ignored, &ignored, &ignored, &ignored));
+    FAILS(MPI_Type_get_envelope(huge, &ignored, &ignored, &ignored, &ignored), MPI_ERR_TYPE,
+          "_c form");
     OK(MPI_Type_get_contents_c(huge, 0, 0, 1, 1, NULL, NULL, &large, &member));
     CHECK(large == 1LL << 40 && member == MPI_SHORT);
-    FAILS(MPI_ERR_COUNT, MPI_Type_contiguous_c(1LL << 40, huge, &member));
+    FAILS(MPI_Type_contiguous_c(1LL << 40, huge, &member), MPI_ERR_COUNT,
+          "2417851639229258349412352 bytes");
     OK(MPI_Type_free(&huge));
 }
 
@@ -71,15 +56,16 @@ static void packing_stays_inside_its_buffer(void) {
     int data[] = {1, 2, 3, 4, 5}, packed[4] = {0}, position = 4;
     MPI_Datatype odd;
     OK(MPI_Type_vector(3, 1, 2, MPI_INT, &odd));
-    FAILS(MPI_ERR_TYPE, MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_SELF));
+    FAILS(MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_WORLD), MPI_ERR_TYPE,
+          "MPI_Type_commit");
     OK(MPI_Type_commit(&odd));
-    FAILS(MPI_ERR_TRUNCATE, MPI_Pack(data, 1, odd, packed, 15, &position, MPI_COMM_SELF));
+    FAILS(MPI_Pack(data, 1, odd, packed, 15, &position, MPI_COMM_WORLD), MPI_ERR_TRUNCATE, "4..16");
     CHECK(position == 4 && packed[1] == 0);
-    OK(MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_SELF));
+    OK(MPI_Pack(data, 1, odd, packed, 16, &position, MPI_COMM_WORLD));
     SAME(packed, (int[]){0, 1, 3, 5});
     CHECK(position == 16);
     position = 0;
-    OK(MPI_Unpack(packed, 16, &position, data, 1, odd, MPI_COMM_SELF));
+    OK(MPI_Unpack(packed, 16, &position, data, 1, odd, MPI_COMM_WORLD));
     SAME(data, (int[]){0, 2, 1, 4, 3});
     OK(MPI_Type_free(&odd));
 }
@@ -104,8 +90,10 @@ static void external32_has_its_own_sizes(void) {
     CHECK(back.real == -1.5L && back.integer == -2);
     position = 0;
     value.integer = 1L << 31;
-    FAILS(MPI_ERR_CONVERSION, MPI_Pack_external("external32", &value, 1, both, bytes, 20, &position));
-    FAILS(MPI_ERR_UNSUPPORTED_DATAREP, MPI_Pack_external_size("external64", 1, both, &size));
+    FAILS(MPI_Pack_external("external32", &value, 1, both, bytes, 20, &position),
+          MPI_ERR_CONVERSION, "2147483648");
+    FAILS(MPI_Pack_external_size("external64", 1, both, &size), MPI_ERR_UNSUPPORTED_DATAREP,
+          "external64");
     OK(MPI_Type_free(&both));
 }
 
@@ -123,8 +111,8 @@ static void local_reductions_touch_the_selected_elements(void) {
     OK(MPI_Type_commit(&ends));
     OK(MPI_Reduce_local(input, inout, 1, ends, MPI_SUM));
     SAME(inout, (int[]){11, 2, 33});
-    FAILS(MPI_ERR_OP, MPI_Reduce_local(input, inout, 1, MPI_FLOAT, MPI_BXOR));
-    FAILS(MPI_ERR_OP, MPI_Op_free(&op));
+    FAILS(MPI_Reduce_local(input, inout, 1, MPI_FLOAT, MPI_BXOR), MPI_ERR_OP, "MPI_BXOR");
+    FAILS(MPI_Op_free(&op), MPI_ERR_OP, "MPI_SUM");
     OK(MPI_Op_create(subtract, 0, &op));
     OK(MPI_Op_commutative(op, &commutes));
     OK(MPI_Reduce_local(input, inout, 3, MPI_INT, op));
@@ -138,18 +126,18 @@ static void predefined_types_are_found_and_never_freed(void) {
     MPI_Datatype found, again;
     OK(MPI_Type_match_size(MPI_TYPECLASS_REAL, 8, &found));
     CHECK(found == MPI_REAL8);
-    FAILS(MPI_ERR_TYPE, MPI_Type_free(&found));
+    FAILS(MPI_Type_free(&found), MPI_ERR_TYPE, "MPI_REAL8");
     OK(MPI_Type_get_value_index(MPI_SHORT, MPI_INT, &found));
     CHECK(found == MPI_SHORT_INT);
     OK(MPI_Type_create_f90_real(7, MPI_UNDEFINED, &found));
     OK(MPI_Type_create_f90_real(7, MPI_UNDEFINED, &again));
     CHECK(found == again);
-    FAILS(MPI_ERR_TYPE, MPI_Type_free(&found));
+    FAILS(MPI_Type_free(&found), MPI_ERR_TYPE, "predefined");
 }
 
 int main(void) {
     MPI_Init(NULL, NULL);
-    MPI_Comm_set_errhandler(MPI_COMM_SELF, MPI_ERRORS_RETURN);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     contents_outlive_the_members();
     large_counts_need_the_large_calls();
     deep_types_are_freed();
