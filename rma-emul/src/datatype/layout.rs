@@ -9,8 +9,9 @@ use super::children::{Children, Nested};
 
 /// Fewer evenly spaced parts than this are copied faster one by one than as a stride.
 const LEAST_STRIDED: usize = 4;
-/// The longest block that a [`Scatter`] holds: a vector register's worth.
-const LONGEST_SCATTERED: usize = 32;
+/// The longest block that a [`Scatter`] holds. Beyond it, finding a block costs little beside
+/// copying it.
+const LONGEST_SCATTERED: usize = 64;
 
 /// `count` blocks of `len` bytes, `stride` bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,7 +88,6 @@ pub(super) enum Body {
 
 /// Small solid blocks of one length at irregular places.
 pub(super) struct Scatter {
-    /// A power of two, so that a block is one load and one store.
     pub(super) len: usize,
     pub(super) offsets: Box<[isize]>,
 }
@@ -192,8 +192,7 @@ impl Scatter {
     /// parts gains little.
     fn new(parts: &[Part], size: usize, folded: usize) -> Option<Self> {
         let len = parts.first()?.run.len;
-        let suits = len.is_power_of_two()
-            && len <= LONGEST_SCATTERED
+        let suits = len <= LONGEST_SCATTERED
             && folded >= LEAST_STRIDED
             && size / len <= folded * LEAST_STRIDED
             && parts.iter().all(|part| part.is_block() && part.run.len == len);

@@ -1,7 +1,6 @@
 //! Moving data between a layout and consecutive bytes.
 #![allow(unsafe_code)]
 
-use bytemuck::Pod;
 use farside_transport::memory;
 
 use super::Cursor;
@@ -12,6 +11,24 @@ use super::layout::{Part, Run};
 const BATCH_BYTES: usize = 8 << 10;
 /// The fewest structs for which that pays.
 const LEAST_BATCH: usize = 8;
+
+/// Inlines a loop of short copies once for each way of copying `$len` bytes, so that it holds no
+/// branch on the length.
+macro_rules! for_each_length {
+    ($len:expr => $copies:expr) => {
+        match $len {
+            1 => $copies,
+            2 => $copies,
+            4 => $copies,
+            8 => $copies,
+            9..16 => $copies,
+            16 => $copies,
+            24 => $copies,
+            17..=32 => $copies,
+            _ => $copies,
+        }
+    };
+}
 
 impl Cursor {
     /// Copies the next `len` bytes of the items at `base` to `into`.
@@ -86,6 +103,17 @@ impl<const PACK: bool> Mover<PACK> {
         }
     }
 
+    /// Moves `len` bytes at `base`.
+    ///
+    /// # Safety
+    /// See the type.
+    #[inline(always)]
+    unsafe fn block(self, len: usize) {
+        let (to, from) = Self::directed(self.base, self.packed);
+        // SAFETY: the caller vouches for the block.
+        unsafe { memory::copy(to, from, len) }
+    }
+
     /// Moves the blocks of `run`.
     ///
     /// # Safety
@@ -93,23 +121,31 @@ impl<const PACK: bool> Mover<PACK> {
     #[inline(always)]
     pub(super) unsafe fn run(self, run: Run) {
         // SAFETY: the caller vouches for the blocks.
-        unsafe { self.spaced(run, run.len as isize) }
+        unsafe {
+            match run.count {
+                1 => self.shifted(run.offset, 0).block(run.len),
+                _ => self.strided(&run, run.len),
+            }
+        }
     }
 
     /// Moves the blocks of `run`, which lie `spacing` bytes apart on the packed side.
     ///
     /// # Safety
     /// See the type.
-    #[inline(always)]
-    unsafe fn spaced(self, run: Run, spacing: isize) {
-        let (to, from) = Self::directed(self.base.wrapping_offset(run.offset), self.packed);
-        let (to_stride, from_stride) = Self::directed(run.stride, spacing);
+    #[inline(never)]
+    unsafe fn strided(self, run: &Run, spacing: usize) {
+        let Run { offset, len, count, stride } = *run;
+        let (to, from) = Self::directed(self.base.wrapping_offset(offset), self.packed);
+        let (to_stride, from_stride) = Self::directed(stride, spacing as isize);
         // SAFETY: the caller vouches for the blocks.
         unsafe {
-            match run.count {
-                1 => memory::copy(to, from, run.len),
-                count => memory::copy_strided(to, to_stride, from, from_stride, run.len, count),
+            if matches!(len, 4 | 8 | 16 | 33..) {
+                return memory::copy_strided(to, to_stride, from, from_stride, len, count);
             }
+            for_each_length!(len => for block in 0..count {
+                self.shifted(run.offset_of(block), block * spacing).block(len);
+            });
         }
     }
 
@@ -125,27 +161,15 @@ impl<const PACK: bool> Mover<PACK> {
         unsafe {
             match entries {
                 Entries::Scatter(len, offsets) => {
-                    let offsets = &offsets[..offsets.len().min(room >> len.trailing_zeros())];
-                    match len {
-                        1 => mover.scattered::<u8>(offsets),
-                        2 => mover.scattered::<u16>(offsets),
-                        4 => mover.scattered::<u32>(offsets),
-                        8 => mover.scattered::<u64>(offsets),
-                        16 => mover.scattered::<[u64; 2]>(offsets),
-                        32 => mover.scattered::<[u64; 4]>(offsets),
-                        _ => unreachable!("scattered blocks have no length of {len}"),
-                    }
+                    let offsets = &offsets[..offsets.len().min(room / len)];
+                    for_each_length!(len => mover.scattered(offsets, len));
                     Passed::Entries { count: offsets.len(), bytes: offsets.len() * len }
                 }
                 Entries::Parts(parts) => {
-                    let pitch = rounds.stride.unsigned_abs().max(rounds.len);
-                    let batch = match is_whole && rounds.count >= LEAST_BATCH {
-                        true => rounds.count.min(room / rounds.len).min(BATCH_BYTES / pitch),
-                        false => 0,
-                    };
-                    if batch >= LEAST_BATCH && parts.iter().all(suits_batches) {
-                        mover.batch(parts, Run { count: batch, ..rounds });
-                        Passed::Rounds(batch)
+                    let count = if is_whole { rounds.count.min(room / rounds.len) } else { 0 };
+                    if count > 1 && parts.iter().all(Part::is_solid) {
+                        mover.rounds(parts, Run { offset: 0, count, ..rounds });
+                        Passed::Rounds(count)
                     } else {
                         mover.parts(parts, room)
                     }
@@ -154,16 +178,15 @@ impl<const PACK: bool> Mover<PACK> {
         }
     }
 
-    /// Moves a `T` at each offset.
+    /// Moves `len` bytes at each offset.
     ///
     /// # Safety
     /// See the type.
-    unsafe fn scattered<T: Pod>(self, offsets: &[isize]) {
+    #[inline(always)]
+    unsafe fn scattered(self, offsets: &[isize], len: usize) {
         for (index, &offset) in offsets.iter().enumerate() {
-            let Self { base, packed } = self.shifted(offset, index * size_of::<T>());
-            let (to, from) = Self::directed(base, packed);
             // SAFETY: the caller vouches for the block.
-            unsafe { memory::store(to, memory::load::<T>(from)) };
+            unsafe { self.shifted(offset, index * len).block(len) };
         }
     }
 
@@ -171,6 +194,7 @@ impl<const PACK: bool> Mover<PACK> {
     ///
     /// # Safety
     /// See the type.
+    #[inline(never)]
     unsafe fn parts(self, parts: &[Part], room: usize) -> Passed {
         let (mut count, mut bytes) = (0, 0);
         for part in parts {
@@ -185,24 +209,42 @@ impl<const PACK: bool> Mover<PACK> {
         Passed::Entries { count, bytes }
     }
 
-    /// Moves `rounds` of solid `parts` with one strided copy for each block of a round.
+    /// Moves `rounds` of solid `parts`.
     ///
     /// # Safety
     /// See the type.
-    unsafe fn batch(self, parts: &[Part], rounds: Run) {
-        let mut packed = 0;
-        for Part { run, .. } in parts {
-            for block in 0..run.count {
-                let column = Run { offset: run.offset_of(block), len: run.len, ..rounds };
-                // SAFETY: this is the same block of each round, and the caller vouches for those.
-                unsafe { self.shifted(0, packed).spaced(column, rounds.len as isize) };
-                packed += run.len;
+    unsafe fn rounds(self, parts: &[Part], rounds: Run) {
+        let pitch = rounds.stride.unsigned_abs().max(rounds.len);
+        let batch = rounds.count.min(BATCH_BYTES / pitch);
+        let is_struct =
+            batch >= LEAST_BATCH && parts.iter().all(|part| part.run.count < LEAST_BATCH);
+        let step = if is_struct { batch } else { 1 };
+        for first in (0..rounds.count).step_by(step) {
+            let mut mover = self.shifted(rounds.offset_of(first), first * rounds.len);
+            for Part { run, .. } in parts {
+                // SAFETY: these are the blocks of one part in `step` of the rounds, or all that are left.
+                unsafe {
+                    if is_struct {
+                        mover
+                            .columns(*run, Run { count: step.min(rounds.count - first), ..rounds });
+                    } else {
+                        mover.run(*run);
+                    }
+                }
+                mover = mover.shifted(0, run.bytes());
             }
         }
     }
-}
 
-/// Whether a part has too few blocks to be worth a strided copy of its own.
-fn suits_batches(part: &Part) -> bool {
-    part.is_solid() && part.run.count < LEAST_BATCH
+    /// Moves each block of `run` in all of `rounds`, the first of which is at `base`.
+    ///
+    /// # Safety
+    /// See the type.
+    unsafe fn columns(self, run: Run, rounds: Run) {
+        for block in 0..run.count {
+            let column = Run { offset: run.offset_of(block), len: run.len, ..rounds };
+            // SAFETY: the caller vouches for this block of each round.
+            unsafe { self.shifted(0, block * run.len).strided(&column, rounds.len) };
+        }
+    }
 }
