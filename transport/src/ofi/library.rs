@@ -11,12 +11,16 @@ use farside_libfabric_sys as sys;
 use crate::{Error, ErrorKind, Result};
 
 /// Better defaults for settings that libfabric takes from the environment alone.
-const TUNING: [(&str, &str); 2] = [
-    // Over TCP it would touch 4096 receive buffers of 16 KiB.
-    ("FI_OFI_RXM_MSG_RX_SIZE", "128"),
-    // It would look for new connections every 10 ms.
-    ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", "1000"),
-];
+fn tuning(ranks: usize) -> [(&'static str, usize); 3] {
+    [
+        // Over TCP it would touch 4096 receive buffers of 16 KiB.
+        ("FI_OFI_RXM_MSG_RX_SIZE", 128),
+        // In microseconds. It would look for new connections every 10 ms.
+        ("FI_OFI_RXM_CM_PROGRESS_INTERVAL", 1000),
+        // It would size queues for 256 peers, and overrun them with more.
+        ("FI_UNIVERSE_SIZE", ranks.max(16)),
+    ]
+}
 
 /// The signals that the `shm` provider and the PSM libraries take over.
 const SIGNALS: [c_int; 6] =
@@ -72,7 +76,7 @@ pub(super) struct Startup {
 }
 
 impl Startup {
-    pub(super) fn begin() -> Self {
+    pub(super) fn begin(ranks: usize) -> Self {
         static STARTING: Mutex<()> = Mutex::new(());
         let _alone = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
         let handlers = SIGNALS.map(|signal| {
@@ -84,10 +88,10 @@ impl Startup {
             }
         });
         let mut tuned = Vec::new();
-        for (name, value) in TUNING {
+        for (name, value) in tuning(ranks) {
             if env::var_os(name).is_none() && is_only_thread() {
                 // SAFETY: there is no other thread to read the environment.
-                unsafe { env::set_var(name, value) };
+                unsafe { env::set_var(name, value.to_string()) };
                 tuned.push(name);
             }
         }

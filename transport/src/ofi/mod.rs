@@ -80,8 +80,11 @@ unsafe impl Send for Ofi {}
 
 impl Ofi {
     /// Loads libfabric and opens an endpoint that reaches this rank itself.
+    ///
+    /// Call it before the process has a second thread if you can. Only then is it safe to tune
+    /// libfabric, which is done through the environment.
     pub fn open(identity: &Identity, options: &OfiOptions) -> Result<Self> {
-        let _startup = Startup::begin();
+        let _startup = Startup::begin(identity.size);
         let library = Library::load(options.library.as_deref())?;
         provider::open_best(library, identity, options.provider.as_deref(), |info| {
             Self::with_endpoint(identity, Endpoint::open(info, identity.size)?)

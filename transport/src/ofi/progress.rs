@@ -19,7 +19,7 @@ const RECONNECT_PATIENCE: Duration = Duration::from_secs(2);
 
 /// The limits of a sleep with no descriptor. In between, it is an eighth of the time spent idle.
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
-const LONGEST_NAP: Duration = Duration::from_millis(4);
+const LONGEST_NAP: Duration = Duration::from_millis(8);
 /// A descriptor need not fire when there is room for a post that was refused.
 const RETRY_NAP: Duration = Duration::from_micros(200);
 /// `ofi_rxm` has queues of its own that no descriptor watches.
@@ -52,7 +52,7 @@ impl Activity {
     fn is_retrying(&mut self) -> bool {
         let now = Instant::now();
         if mem::take(&mut self.refused) {
-            self.retry_until = now + LONGEST_NAP;
+            self.retry_until = now + 20 * RETRY_NAP;
         }
         now < self.retry_until
     }

@@ -40,7 +40,7 @@ impl Traits {
         match provider {
             "cxi" => Self { offloaded: true, ..plain },
             "verbs" => Self { confirms_by_reading: true, ..plain },
-            "tcp" => Self { pack_below: 8192, refuses_only_unconnected: true, ..plain },
+            "tcp" => Self { pack_below: 12 * 1024, refuses_only_unconnected: true, ..plain },
             "shm" => {
                 Self { pack_below: 1024, counts_remote_access: true, always_fetches: true, ..plain }
             }

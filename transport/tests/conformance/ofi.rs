@@ -74,6 +74,19 @@ fn opener(provider: &str) -> impl Fn(&Identity) -> Result<Box<dyn Transport>> {
     move |identity| open_in(library(), Some(provider), identity)
 }
 
+/// Has every rank greet every other before any polls. Within one process, the `shm` provider of
+/// libfabric 2.6 crashes a rank that is written to by a peer that it greeted one way only.
+fn introduced(mut ranks: Vec<Box<dyn Transport>>) -> Vec<Box<dyn Transport>> {
+    let size = ranks.len();
+    for rank in &mut ranks {
+        (0..size).for_each(|peer| {
+            assert_eq!(rank.send(peer, &[], Urgency::Quiet), Ok(Posted::QueueFull))
+        });
+    }
+    ranks.iter_mut().for_each(|rank| assert!(rank.poll(&mut []).unwrap().is_none()));
+    ranks
+}
+
 /// Two ranks that have exchanged a message, so that the provider has connected them.
 fn acquainted_pair(provider: &str) -> [Box<dyn Transport>; 2] {
     let Ok([mut first, mut second]) = <[_; 2]>::try_from(conformance::connect(2, opener(provider)))
@@ -135,7 +148,7 @@ tests! {
 
     /// Endpoints in one process share their mappings, so one cannot leave before the others.
     fn shm_conforms() {
-        conformance::check(|size| conformance::connect(size, opener("shm")));
+        conformance::check(|size| introduced(conformance::connect(size, opener("shm"))));
         conformance::check_secret(opener("shm"));
     }
 
