@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8};
 use std::thread::ThreadId;
 
+use farside_rma::Runtime;
 use rustix::time::{ClockId, Timespec};
 
 use crate::abi::*;
@@ -216,25 +217,4 @@ pub fn wtime() -> f64 {
 
 pub fn wtick() -> f64 {
     seconds(rustix::time::clock_getres(ClockId::Monotonic))
-}
-
-/// A job of one rank, until `farside_rma` has its runtime.
-pub struct Runtime;
-
-impl Runtime {
-    fn from_env() -> Result<Self> {
-        Ok(Self)
-    }
-    fn rank(&self) -> usize {
-        0
-    }
-    pub fn size(&self) -> usize {
-        1
-    }
-    fn finalize(&self) -> Result<()> {
-        Ok(())
-    }
-    fn abort(&self, code: c_int) -> ! {
-        std::process::exit(code)
-    }
 }

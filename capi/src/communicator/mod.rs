@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use crate::environment::Runtime;
+use farside_rma::Runtime;
 
 use crate::abi::*;
 use crate::attribute::{self, Attributed, Attributes, Keys};

@@ -76,7 +76,8 @@ impl Owner {
         // written for either get what they expect.
         let this_rank = || {
             let comm = handle::get::<Communicator>(MPI_COMM_SELF, "comm").ok()?;
-            lock(&comm.errhandler.0).is_some().then(|| Recipient::of(&comm))
+            let handler = lock(&comm.errhandler.0).clone()?;
+            Some(Recipient { handler, object: MPI_COMM_SELF.bits() })
         };
         own.or_else(this_rank)
             .or_else(|| Recipient::find::<Communicator>(MPI_COMM_WORLD))

@@ -116,9 +116,11 @@ fn every_value_size_and_prototype_is_that_of_mpich() {
         Item::Constant(name, _) | Item::Enumerator(name) => {
             Some(line(name, format!("true ? +{name} : 0"), name.into()))
         }
-        Item::Field(name) => {
-            Some(line(name, format!("MPI_Status().{name}"), format!("offsetof(MPI_Status, {name})")))
-        }
+        Item::Field(name) => Some(line(
+            name,
+            format!("MPI_Status().{name}"),
+            format!("offsetof(MPI_Status, {name})"),
+        )),
     });
     let functions = header::functions().into_iter().filter(|f| their_names.contains(f.name));
     let functions = functions.flat_map(|f| [f.name.to_owned(), format!("P{}", f.name)]);
