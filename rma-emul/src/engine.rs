@@ -8,6 +8,7 @@ use crate::Result;
 use crate::error::bail;
 use crate::link::{Incoming, Link};
 use crate::request::Requests;
+use crate::window::{self, Channels, Exposures};
 
 /// The first byte of every message, which says what part of the engine it is for.
 pub(crate) mod kind {
@@ -39,19 +40,31 @@ pub(crate) enum Driver {
 pub(crate) struct Engine {
     pub(crate) link: Link,
     pub(crate) requests: Requests,
+    pub(crate) exposures: Exposures,
+    pub(crate) channels: Channels,
+    /// Where answers to orders are put together.
+    answer: Box<[u8]>,
     /// Lent out while a message in it is handled.
     inbox: Box<[u8]>,
 }
 
 impl Engine {
     pub(crate) fn new(link: Link) -> Self {
-        Self { link, requests: Requests::default(), inbox: vec![0; Caps::MAX_MESSAGE].into() }
+        Self {
+            exposures: Exposures::new(link.ranks()),
+            channels: Channels::new(link.ranks()),
+            answer: vec![0; Caps::MAX_MESSAGE].into(),
+            link,
+            requests: Requests::default(),
+            inbox: vec![0; Caps::MAX_MESSAGE].into(),
+        }
     }
 
     /// Handles at most one event, and returns whether anything moved. An error ends all
     /// communication: what fails one operation only goes to that operation's owner.
     #[inline]
     pub(crate) fn step(&mut self, _driver: Driver) -> Result<bool> {
+        self.channels.send_held(&mut self.link);
         match self.link.poll(&mut self.inbox)? {
             Some(Incoming::Message { from, len }) => {
                 let inbox = std::mem::take(&mut self.inbox);
@@ -59,7 +72,9 @@ impl Engine {
                 self.inbox = inbox;
                 handled?;
             }
-            Some(Incoming::Finished(Owner::Channel { .. }, _outcome)) => {}
+            Some(Incoming::Finished(Owner::Channel { peer, serial }, outcome)) => {
+                self.channels.finished(&mut self.requests, peer, serial, outcome);
+            }
 
             Some(Incoming::Finished(Owner::Message(_id), _outcome)) => {}
             Some(Incoming::Progress) => {}
@@ -71,8 +86,10 @@ impl Engine {
     #[inline]
     fn dispatch(&mut self, from: Rank, message: &[u8]) -> Result<()> {
         match message.first() {
-            Some(&kind::WINDOW_ORDERS) => Ok(()),
-            Some(&kind::WINDOW_ANSWERS) => Ok(()),
+            Some(&kind::WINDOW_ORDERS) => {
+                window::serve(&self.exposures, &mut self.link, from, message, &mut self.answer)
+            }
+            Some(&kind::WINDOW_ANSWERS) => self.channels.answered(&mut self.requests, from, message),
 
             Some(kind::FIRST_MESSAGE..) => Ok(()),
             _ => bail!(Other, "rank {from} sent a message of no known kind"),

@@ -10,6 +10,7 @@ mod request;
 mod runtime;
 #[cfg(test)]
 mod testing;
+pub mod window;
 
 pub use error::{Error, ErrorClass, Result};
 pub use farside_transport::Rank;

@@ -76,6 +76,11 @@ impl Link {
         }
     }
 
+    /// The number of ranks in the job.
+    pub(crate) fn ranks(&self) -> usize {
+        self.caps.len()
+    }
+
     #[inline]
     pub(crate) fn caps(&self, peer: Rank) -> &Caps {
         &self.caps[peer]

@@ -5,7 +5,8 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use farside_transport::bootstrap::Threads;
-use farside_transport::{Job, Settings};
+use farside_transport::sim::{Sim, SimOptions};
+use farside_transport::{AtomicOp, Job, Settings};
 
 use crate::Runtime;
 
@@ -27,6 +28,42 @@ pub(crate) fn on_backend(
         move || Runtime::new(Job::join(Box::new(launcher), &settings).unwrap()).unwrap()
     });
     run(starts, body);
+}
+
+/// Shared memory, libfabric over TCP, and nodes of two ranks with both.
+pub(crate) fn backends() -> [Settings; 3] {
+    let mut all: [Settings; 3] = Default::default();
+    all[1].provider = Some("tcp".into());
+    all[2].provider = Some("tcp".into());
+    all[2].ranks_per_node = std::num::NonZeroUsize::new(2);
+    all
+}
+
+/// Runs `body` on each of `ranks` simulated ranks, and returns the simulation for its counts.
+pub(crate) fn on_sim(
+    ranks: usize,
+    seed: u64,
+    options: SimOptions,
+    body: impl Fn(&Runtime) + Clone + Send + 'static,
+) -> Sim {
+    let mut sim = Sim::new(ranks, seed, options);
+    let starts = sim.endpoints().into_iter().zip(Threads::group(ranks)).map(|(transport, launcher)| {
+        move || Runtime::without_helper(Job::new(transport, Box::new(launcher)))
+    });
+    run(starts, body);
+    sim
+}
+
+/// Simulated networks: one like TCP, one like an InfiniBand adapter with its two atomics, and one
+/// that reaches only memory that it allocated.
+pub(crate) fn networks() -> [SimOptions; 3] {
+    let mut all = [SimOptions::default(); 3];
+    all[0].caps.pack_below = 2048;
+    (all[1].caps.offloaded, all[1].caps.max_transfer) = (true, 1000);
+    all[1].supports_atomic = |_, op| matches!(op, AtomicOp::Sum | AtomicOp::CompareSwap);
+    all[2].caps.reaches_registered = false;
+    all[2].supports_atomic = |_, _| false;
+    all
 }
 
 /// Fails as soon as one rank does, since the others may wait for it for ever.

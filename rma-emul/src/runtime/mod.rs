@@ -121,7 +121,11 @@ impl Runtime {
         }
         let ended = Error::new(ErrorClass::Other, "this rank has left its job");
         let engine = std::mem::replace(&mut self.0.lock().engine, Err(ended));
-        drop(engine);
+        if engine.as_ref().is_ok_and(|engine| engine.exposures.lends_memory()) {
+            std::mem::forget(engine);
+        } else {
+            drop(engine);
+        }
         Ok(self.0.launcher().finish()?)
     }
 

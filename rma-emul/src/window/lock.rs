@@ -1,0 +1,146 @@
+//! The locks of passive-target epochs, built from remote fetch-and-add and compare-and-swap.
+//!
+//! Each rank has a ticket lock for readers and writers, which serves requests in the order in which
+//! they came. `lock_all` takes none of them. It passes a gate at rank 0 instead, which exclusive
+//! lockers pass too, and which lets in any number of one kind but never both kinds.
+
+use farside_transport::{Atomic, AtomicOp, Scalar};
+
+use super::control::Word;
+use crate::Result;
+
+/// Tickets count writers in the low half and readers in the high one. Both words see the same
+/// carry from one half into the other, so it upsets no comparison.
+const WRITER: u64 = 1;
+const READER: u64 = 1 << 32;
+
+/// The rank whose gate is used.
+const MASTER: usize = 0;
+
+/// One of the counts in the gate word.
+#[derive(Clone, Copy)]
+struct Count {
+    one: u64,
+    bits: u32,
+}
+
+impl Count {
+    const EXCLUSIVE: Self = Self { one: 1, bits: 24 };
+    const ALL: Self = Self { one: 1 << 24, bits: 20 };
+    const QUEUED: Self = Self { one: 1 << 44, bits: 20 };
+
+    #[inline(always)]
+    fn is_zero(self, gate: u64) -> bool {
+        gate & (((1 << self.bits) - 1) * self.one) == 0
+    }
+}
+
+/// The control words of a window's ranks, however they are reached.
+pub(super) trait Words {
+    /// Applies `atomic` to a word of `rank`, and returns what it held.
+    fn fetch(&self, rank: usize, atomic: Atomic) -> Result<u64>;
+
+    /// Adds to `word` and reads `other`, in either order, and returns what both held.
+    fn add_and_read(&self, rank: usize, word: Word, amount: u64, other: Word) -> Result<[u64; 2]>;
+
+    /// Adds to `word`, sooner or later.
+    fn add(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
+
+    /// Waits until `word` no longer holds `seen`, and returns what it holds.
+    fn await_change(&self, rank: usize, word: Word, seen: u64) -> Result<u64>;
+}
+
+#[inline(always)]
+pub(super) fn sum(word: Word, amount: u64) -> Atomic {
+    Atomic::new(word.offset(), Scalar::U64, AtomicOp::Sum, amount)
+}
+
+#[inline(always)]
+pub(super) fn lock_shared(words: &impl Words, rank: usize) -> Result<()> {
+    let ticket = [Word::TICKETS, Word::SERVED];
+    take_turn(words, rank, ticket, READER, |ticket, served| ticket as u32 == served as u32)
+}
+
+#[inline(always)]
+pub(super) fn unlock_shared(words: &impl Words, rank: usize) -> Result<()> {
+    words.add(rank, Word::SERVED, READER)
+}
+
+/// `holding` says that the caller holds another lock of this window.
+#[inline(always)]
+pub(super) fn lock_exclusive(words: &impl Words, rank: usize, holding: bool) -> Result<()> {
+    pass_gate(words, Count::EXCLUSIVE, Count::ALL, holding)?;
+    take_turn(words, rank, [Word::TICKETS, Word::SERVED], WRITER, |ticket, served| ticket == served)
+}
+
+/// The first half of an exclusive unlock, which can travel behind the epoch's operations.
+#[inline(always)]
+pub(super) fn unlock_exclusive(words: &impl Words, rank: usize) -> Result<()> {
+    words.add(rank, Word::SERVED, WRITER)
+}
+
+/// The second half, for when the operations are complete.
+#[inline(always)]
+pub(super) fn leave_gate_exclusive(words: &impl Words) -> Result<()> {
+    words.add(MASTER, Word::GATE, Count::EXCLUSIVE.one.wrapping_neg())
+}
+
+pub(super) fn lock_all(words: &impl Words) -> Result<()> {
+    pass_gate(words, Count::ALL, Count::EXCLUSIVE, false)
+}
+
+pub(super) fn unlock_all(words: &impl Words) -> Result<()> {
+    words.add(MASTER, Word::GATE, Count::ALL.one.wrapping_neg())
+}
+
+/// Draws a ticket and waits until `is_due`. Reading the served count before the draw does no harm:
+/// it only grows, and cannot pass a ticket that is not served.
+#[inline(always)]
+fn take_turn(
+    words: &impl Words,
+    rank: usize,
+    [tickets, served]: [Word; 2],
+    amount: u64,
+    is_due: impl Fn(u64, u64) -> bool,
+) -> Result<()> {
+    let [ticket, mut seen] = words.add_and_read(rank, tickets, amount, served)?;
+    while !is_due(ticket, seen) {
+        seen = words.await_change(rank, served, seen)?;
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn pass_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -> Result<()> {
+    let gate = words.fetch(MASTER, sum(Word::GATE, mine.one))?;
+    if other.is_zero(gate) && (holding || Count::QUEUED.is_zero(gate)) {
+        return Ok(());
+    }
+    queue_at_gate(words, mine, other, holding)
+}
+
+/// Once anyone has had to queue, newcomers queue behind, so that neither kind starves. A caller
+/// that holds a lock does not: those ahead may be waiting for that lock.
+#[cold]
+fn queue_at_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -> Result<()> {
+    let queued = if holding { 0 } else { Count::QUEUED.one };
+    let change = queued.wrapping_sub(mine.one);
+    let mut gate = words.fetch(MASTER, sum(Word::GATE, change))?.wrapping_add(change);
+    if !holding {
+        take_turn(words, MASTER, [Word::GATE_TICKETS, Word::GATE_SERVED], 1, |ticket, served| ticket == served)?;
+        gate = words.fetch(MASTER, sum(Word::GATE, 0))?;
+    }
+    loop {
+        if !other.is_zero(gate) {
+            gate = words.await_change(MASTER, Word::GATE, gate)?;
+            continue;
+        }
+        let inside = gate + mine.one - queued;
+        let before = words.fetch(MASTER, Atomic::compare_swap(Word::GATE.offset(), Scalar::U64, gate, inside))?;
+        if before == gate {
+            break;
+        }
+        gate = before;
+    }
+    if holding { Ok(()) } else { words.add(MASTER, Word::GATE_SERVED, 1) }
+}

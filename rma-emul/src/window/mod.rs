@@ -1,0 +1,184 @@
+//! Windows: memory that a group of ranks exposes to one another, and the epochs in which they do.
+//!
+//! An operation takes one of three ways. If the target's memory is mapped here, this CPU does it.
+//! Otherwise a long transfer is the transport's own put or get, and all else is an order that the
+//! target's engine carries out (see `wire`).
+
+mod accumulate;
+mod active;
+mod apply;
+mod control;
+mod create;
+mod dynamic;
+mod epoch;
+mod exposure;
+mod fast;
+mod flush;
+mod lock;
+mod passive;
+mod route;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod walk;
+mod wire;
+mod words;
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize};
+
+pub use active::FenceHints;
+pub(crate) use exposure::Exposures;
+use farside_transport::LocalSpan;
+pub use passive::Lock;
+pub(crate) use wire::{Channels, serve};
+
+use crate::datatype::Datatype;
+use crate::error::bail;
+use crate::{Group, Result, Runtime};
+
+/// Where a window's memory comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Flavor {
+    /// From Farside, which makes it the fastest to reach.
+    Allocated,
+    /// From Farside, as one block that all ranks can load from and store to.
+    Shared,
+    /// From the caller.
+    Created,
+    /// From the caller, attached and detached later and addressed by its address.
+    Dynamic,
+}
+
+/// What the ranks promise about their use of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Options {
+    /// Accumulates and atomics touch aligned 64-bit integers only. They then take no lock, and use
+    /// the backend's own atomics. All ranks must agree.
+    pub words: bool,
+    /// This rank's accumulates on one element take effect in the order of its calls. Without it
+    /// (`accumulate_ordering=none`), a word window on a network need not wait between them.
+    pub ordered: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { words: false, ordered: true }
+    }
+}
+
+/// The target's side of an operation.
+#[derive(Clone, Copy)]
+pub struct Place<'a> {
+    /// In the window's group.
+    pub rank: usize,
+    /// In the target's units from the start of its memory; on a dynamic window, an address.
+    pub disp: isize,
+    /// The number of items.
+    pub count: usize,
+    /// The type of each.
+    pub datatype: &'a Datatype,
+}
+
+/// How the accumulates on a window exclude one another. All its ranks use the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Atomicity {
+    /// The CPU that applies them holds the target's accumulate lock.
+    Locked,
+    /// The CPU that applies them uses its atomic instructions.
+    CpuWords,
+    /// The transport's atomics apply them all, even a rank's own.
+    TransportWords,
+}
+
+/// One rank's handle on a window (`MPI_Win`).
+///
+/// Dropping it without [`free`](Self::free) leaves its memory exposed until the job ends.
+pub struct Window {
+    targets: Box<[route::Target]>,
+    /// The access epoch, as far as it is the same for all targets.
+    access: epoch::Shared,
+    atomicity: Atomicity,
+    /// Every operation is complete when its call returns, and no peer needs this rank's engine.
+    all_direct: bool,
+    /// A flush has nothing to do but order memory.
+    flush_is_fence: bool,
+    /// The lock words are the transport's atomics' to change, not a CPU's.
+    transport_locks: bool,
+    locks_held: AtomicUsize,
+    /// Counts flushes, so that one in so many can serve peers or give way.
+    flushes: AtomicU32,
+    fences: AtomicU64,
+    active: Mutex<active::Groups>,
+    /// What each rank said of itself when the window was made.
+    cards: Box<[create::Card]>,
+    layout: control::Layout,
+    runtime: Runtime,
+    group: Group,
+    rank: usize,
+    memory: LocalSpan,
+    flavor: Flavor,
+    options: Options,
+}
+
+impl Window {
+    /// The ranks of the window (`MPI_Win_get_group`).
+    pub fn group(&self) -> &Group {
+        &self.group
+    }
+
+    /// This rank, in the window's group.
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// This rank's memory: empty on a dynamic window.
+    pub fn memory(&self) -> LocalSpan {
+        self.memory
+    }
+
+    /// The bytes in one unit of displacement into this rank's memory.
+    pub fn unit(&self) -> usize {
+        self.targets[self.rank].unit
+    }
+
+    /// The bytes that `rank` exposes: none on a dynamic window.
+    pub fn len_at(&self, rank: usize) -> Result<usize> {
+        self.check_rank(rank)?;
+        Ok(self.cards[rank].len())
+    }
+
+    /// Where its memory comes from.
+    pub fn flavor(&self) -> Flavor {
+        self.flavor
+    }
+
+    /// What it was made with.
+    pub fn options(&self) -> Options {
+        self.options
+    }
+
+    /// The memory of `rank` as this process can load from and store to it, which is empty if it
+    /// cannot, and its unit (`MPI_Win_shared_query`). With no rank: the lowest that exposes any.
+    pub fn shared_query(&self, rank: Option<usize>) -> Result<(LocalSpan, usize)> {
+        if self.flavor == Flavor::Dynamic {
+            bail!(RmaFlavor, "a dynamic window has no memory to query");
+        }
+        let rank = rank.or_else(|| self.cards.iter().position(|card| card.len() > 0)).unwrap_or(0);
+        let len = self.len_at(rank)?;
+        let memory = self.route(rank)?.mapped.map_or(LocalSpan::new(std::ptr::null(), 0), |mapped| {
+            LocalSpan::new(mapped.base, len)
+        });
+        Ok((memory, self.targets[rank].unit))
+    }
+
+    #[inline]
+    fn check_rank(&self, rank: usize) -> Result<&route::Target> {
+        match self.targets.get(rank) {
+            Some(target) => Ok(target),
+            None => bail!(Rank, "there is no rank {rank} in a window of {} ranks", self.targets.len()),
+        }
+    }
+}

@@ -1,0 +1,401 @@
+//! An origin's record of what it has asked of one peer, over all windows.
+#![allow(unsafe_code)]
+
+use std::collections::{HashMap, VecDeque};
+
+use farside_transport::{Atomic, AtomicOp, LocalSpan, Rank, Scalar, Urgency};
+
+use super::super::exposure::hull;
+use super::super::flush::Completion;
+use super::super::walk::scatter;
+use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE};
+use crate::datatype::Run;
+use crate::engine::{Owner, kind};
+use crate::error::bail;
+use crate::link::Link;
+use crate::request::{RequestId, Requests};
+use crate::{Error, ErrorClass, Result, Status};
+
+/// These bound the memory that an origin makes a peer, and itself, hold.
+const MOST_UNANSWERED: u64 = 64;
+const MOST_POSTED: usize = 1024;
+
+/// The channels to all peers, each made on first use.
+pub(crate) struct Channels {
+    by_peer: Vec<Option<Box<Channel>>>,
+    /// The peers that may have work outstanding.
+    busy: Vec<Rank>,
+    /// Some channel may hold orders that are not sent yet.
+    holding: bool,
+}
+
+impl Channels {
+    pub(crate) fn new(ranks: usize) -> Self {
+        Self { by_peer: (0..ranks).map(|_| None).collect(), busy: Vec::new(), holding: false }
+    }
+
+    #[inline]
+    pub(in super::super) fn to(&mut self, peer: Rank) -> &mut Channel {
+        self.by_peer[peer].get_or_insert_with(|| Box::new(Channel { peer, ..Channel::default() }))
+    }
+
+    /// The channel to `peer`, which is about to be given work.
+    #[inline]
+    pub(in super::super) fn for_work(&mut self, peer: Rank) -> &mut Channel {
+        self.holding = true;
+        if !std::mem::replace(&mut self.to(peer).listed, true) {
+            self.busy.push(peer);
+        }
+        self.to(peer)
+    }
+
+    /// Calls `each` with every channel that has work outstanding.
+    pub(in super::super) fn for_each_busy(&mut self, mut each: impl FnMut(&mut Channel)) {
+        self.busy.retain(|&peer| {
+            self.by_peer[peer].as_deref_mut().is_some_and(|channel| {
+                channel.listed = !channel.is_idle();
+                if channel.listed {
+                    each(channel);
+                }
+                channel.listed
+            })
+        });
+    }
+
+    /// Sends the orders that were held for a flush: a rank that waits has no more to add.
+    #[inline]
+    pub(crate) fn send_held(&mut self, link: &mut Link) {
+        if std::mem::take(&mut self.holding) {
+            self.for_each_busy(|channel| channel.send(link, false));
+        }
+    }
+
+    /// Takes an answer or a fault from `peer`.
+    pub(crate) fn answered(&mut self, requests: &mut Requests, peer: Rank, message: &[u8]) -> Result<()> {
+        let channel = self.to(peer);
+        let understood = match message.split_at_checked(PREAMBLE) {
+            Some((preamble, order)) if preamble[1] == FAULT => channel.take_refusal(order),
+            Some((_, data)) => channel.take_answer(data),
+            None => None,
+        };
+        if understood.is_none() {
+            bail!(Other, "rank {peer} sent an answer that fits no order");
+        }
+        channel.finish_requests(requests);
+        Ok(())
+    }
+
+    /// Notes that the operation which was posted as `serial` is locally complete.
+    pub(crate) fn finished(&mut self, requests: &mut Requests, peer: Rank, serial: u64, outcome: Result<()>) {
+        let channel = self.to(peer);
+        let window = channel.posted[(serial - channel.posted_before) as usize].take();
+        if let (Some(window), Err(error)) = (window, outcome) {
+            channel.note_fault(window, error);
+        }
+        while channel.posted.front() == Some(&None) {
+            channel.posted.pop_front();
+            channel.posted_before += 1;
+        }
+        channel.finish_requests(requests);
+    }
+}
+
+/// A point in a channel's history.
+#[derive(Clone, Copy)]
+pub(in super::super) struct Mark {
+    answers: u64,
+    posts: u64,
+}
+
+/// Where part of an answer goes.
+struct Sink {
+    /// What the run's offset counts from.
+    base: LocalSpan,
+    run: Run,
+    /// It is the first of its order, whose verdict comes before it.
+    first: bool,
+}
+
+/// Which atomics may be applied in any order among themselves, if any.
+type Commuting = Option<(AtomicOp, Scalar)>;
+
+#[derive(Default)]
+pub(in super::super) struct Channel {
+    peer: Rank,
+    listed: bool,
+
+    /// The message of orders being filled: empty, or from its preamble on.
+    batch: Vec<u8>,
+    /// The bytes after the preamble of its answer, and the sinks that they go to.
+    batch_answer: usize,
+    batch_sinks: usize,
+    sinks: VecDeque<Sink>,
+    /// For each answer that is awaited, how many of the sinks are its.
+    awaited: VecDeque<usize>,
+    answers: u64,
+    /// What `answers` will be when all that was sent and fetches is answered.
+    last_fetch: u64,
+    /// Since an answer was last asked for, there were orders that write, or signals.
+    unconfirmed_writes: bool,
+    unconfirmed_signals: bool,
+
+    /// The window of each operation given to the transport, from the oldest that is not complete.
+    posted: VecDeque<Option<u32>>,
+    posted_before: u64,
+    /// Since the transport was last flushed, it was given operations that write.
+    unflushed: bool,
+    /// The words that atomics may still be on their way to, with the number of their last post.
+    claims: HashMap<(u32, usize), (Commuting, u64)>,
+    /// Posts before this are known to be complete at the target.
+    settled_before: u64,
+    /// The last post that flushes the transport, or that would have if it had been needed.
+    last_flush: u64,
+
+    /// The first fault of each window since it was last asked for.
+    faults: Vec<(u32, Error)>,
+    requests: VecDeque<(Mark, u32, RequestId)>,
+}
+
+impl Channel {
+    /// Stands for the window in operations whose failure any wait on the channel should report.
+    pub(in super::super) const CONTROL: u32 = u32::MAX;
+
+    pub(in super::super) fn peer(&self) -> Rank {
+        self.peer
+    }
+
+    fn is_idle(&self) -> bool {
+        self.batch.is_empty()
+            && self.awaited.is_empty()
+            && self.posted.is_empty()
+            && self.faults.is_empty()
+            && !(self.unconfirmed_writes || self.unconfirmed_signals || self.unflushed)
+    }
+
+    #[inline]
+    pub(in super::super) fn has_room(&self, link: &Link) -> bool {
+        (self.awaited.len() as u64) < MOST_UNANSWERED
+            && self.posted.len() < MOST_POSTED
+            && !link.is_congested(self.peer)
+    }
+
+    /// The most bytes that one more order can carry and fetch. If that is less than `least`, which
+    /// is at most [`super::NEVER_SPLIT`], the batch is sent to make room.
+    #[inline]
+    pub(super) fn room(&mut self, link: &mut Link, least: usize) -> usize {
+        let most = link.caps(self.peer).max_message - PREAMBLE - size_of::<Order>();
+        let used = self.batch.len().max(self.batch_answer);
+        if used + least > most {
+            self.send(link, false);
+            return most;
+        }
+        most - used
+    }
+
+    /// Adds `order`, for which there is room, and returns where its payload is to be written.
+    #[inline]
+    pub(super) fn push(&mut self, action: Action, order: Order) -> *mut u8 {
+        let (payload, fetched) = order.sizes(action);
+        if self.batch.is_empty() {
+            self.batch.extend([kind::WINDOW_ORDERS, 0, 0, 0, 0, 0, 0, 0]);
+        }
+        self.batch.extend_from_slice(bytemuck::bytes_of(&order));
+        let start = self.batch.len();
+        self.batch.resize(start + payload, 0);
+        match action {
+            Action::Put | Action::Accumulate => self.unconfirmed_writes = true,
+            Action::Signal => self.unconfirmed_signals = true,
+            _ => self.batch_answer += 1 + fetched,
+        }
+        self.batch[start..].as_mut_ptr()
+    }
+
+    /// Says where the next bytes that the last order fetches go. Each such order has a `first`.
+    ///
+    /// # Safety
+    /// The blocks of `run`, counted from `base`, are writable until local completion.
+    #[inline]
+    pub(super) unsafe fn push_sink(&mut self, base: *mut u8, run: Run, first: bool) {
+        self.sinks.push_back(Sink { base: LocalSpan::new(base, 0), run, first });
+        self.batch_sinks += 1;
+    }
+
+    /// Orders `atomic` on a word of the control block of `window`.
+    ///
+    /// # Safety
+    /// `fetched` is writable for a word until local completion.
+    pub(in super::super) unsafe fn order_control(
+        &mut self,
+        link: &mut Link,
+        window: u32,
+        atomic: Atomic,
+        fetched: Option<*mut u8>,
+    ) {
+        let action = if fetched.is_some() { Action::FetchSignal } else { Action::Signal };
+        let order = Order {
+            op: AtomicOp::ALL.iter().position(|&op| op == atomic.op).unwrap_or_default() as u8,
+            has_payload: 1,
+            stride: atomic.compare as i64,
+            ..Order::new(action, window, Run::block(atomic.offset as isize, 8))
+        };
+        self.room(link, 8);
+        // SAFETY: the payload is a word, and the caller lends `fetched`.
+        unsafe {
+            self.push(action, order).cast::<u64>().write_unaligned(atomic.operand);
+            if let Some(fetched) = fetched {
+                self.push_sink(fetched, Run::block(0, 8), true);
+            }
+        }
+    }
+
+    /// Sends the batch, and asks for an answer if it has writes, as their flush is sure to come.
+    pub(in super::super) fn send_now(&mut self, link: &mut Link, flush_follows: bool) {
+        self.send(link, flush_follows && self.unconfirmed_writes);
+    }
+
+    /// Sends the batch. With `ask`, it is answered even if it fetches nothing, or is empty.
+    #[inline]
+    fn send(&mut self, link: &mut Link, ask: bool) {
+        let fetches = self.batch_sinks > 0;
+        if ask || fetches {
+            if self.batch.is_empty() {
+                self.batch.extend([kind::WINDOW_ORDERS, 0, 0, 0, 0, 0, 0, 0]);
+            }
+            self.batch[1] = ANSWER_WANTED;
+            self.awaited.push_back(std::mem::take(&mut self.batch_sinks));
+            (self.batch_answer, self.unconfirmed_writes, self.unconfirmed_signals) = (0, false, false);
+            if fetches {
+                self.last_fetch = self.answers + self.awaited.len() as u64;
+            }
+        }
+        if !self.batch.is_empty() {
+            link.send(self.peer, &[&self.batch], Urgency::Urgent);
+            self.batch.clear();
+        }
+    }
+
+    /// Notes an operation that is about to be given to the transport, and returns its owner.
+    /// `writes` says that only a flush tells when it has taken effect.
+    pub(in super::super) fn start_posted(&mut self, window: u32, writes: bool) -> Owner {
+        self.unflushed |= writes;
+        self.posted.push_back(Some(window));
+        Owner::Channel { peer: self.peer, serial: self.posts() - 1 }
+    }
+
+    fn posts(&self) -> u64 {
+        self.posted_before + self.posted.len() as u64
+    }
+
+    /// Whether an atomic of `class` on a word can be posted now and still take effect in order.
+    /// If so, it must be the next post. If not, it can after remote completion.
+    pub(in super::super) fn claim_word(&mut self, window: u32, offset: usize, class: Commuting) -> bool {
+        if self.posted_before >= self.last_flush && self.settled_before < self.last_flush {
+            self.settled_before = self.last_flush;
+            self.claims.retain(|_, claim| claim.1 >= self.settled_before);
+        }
+        let blocked = match self.claims.get(&(window, offset)) {
+            Some(&(earlier, _)) => class.is_none() || earlier != class,
+            None => self.claims.len() >= MOST_POSTED,
+        };
+        if !blocked {
+            self.claims.insert((window, offset), (class, self.posts()));
+        }
+        !blocked
+    }
+
+    /// Does what it takes for the operations so far to come as far as `completion`, and returns
+    /// the point at which they have.
+    #[inline]
+    pub(in super::super) fn mark(&mut self, link: &mut Link, completion: Completion) -> Mark {
+        if completion >= Completion::Ordered {
+            if std::mem::take(&mut self.unflushed) {
+                link.flush(self.peer, self.start_posted(Self::CONTROL, false));
+            }
+            self.last_flush = self.posts();
+        }
+        let ask = match completion {
+            Completion::Local | Completion::Ordered => false,
+            Completion::Remote => self.unconfirmed_writes,
+            Completion::Everything => self.unconfirmed_writes || self.unconfirmed_signals,
+        };
+        if ask || self.batch_sinks > 0 {
+            self.send(link, ask);
+        }
+        let all_answers = self.answers + self.awaited.len() as u64;
+        let answers = if completion >= Completion::Remote { all_answers } else { self.last_fetch };
+        Mark { answers, posts: self.posts() }
+    }
+
+    #[inline]
+    pub(in super::super) fn has_reached(&self, mark: Mark) -> bool {
+        self.answers >= mark.answers && self.posted_before >= mark.posts
+    }
+
+    /// Finishes the request `id` when the operations so far are locally complete.
+    pub(in super::super) fn finish_when_local(
+        &mut self,
+        link: &mut Link,
+        requests: &mut Requests,
+        window: u32,
+        id: RequestId,
+    ) {
+        let mark = self.mark(link, Completion::Local);
+        self.requests.push_back((mark, window, id));
+        self.finish_requests(requests);
+    }
+
+    #[inline]
+    fn finish_requests(&mut self, requests: &mut Requests) {
+        while let Some(&(mark, window, id)) = self.requests.front()
+            && self.has_reached(mark)
+        {
+            self.requests.pop_front();
+            requests.finish(id, self.take_fault(window).map(|()| Status::default()));
+        }
+    }
+
+    /// The first fault in the operations on `window` since the last call.
+    #[inline]
+    pub(in super::super) fn take_fault(&mut self, window: u32) -> Result<()> {
+        match self.faults.iter().position(|fault| fault.0 == window || fault.0 == Self::CONTROL) {
+            Some(index) => Err(self.faults.swap_remove(index).1),
+            None => Ok(()),
+        }
+    }
+
+    fn note_fault(&mut self, window: u32, error: Error) {
+        if self.faults.iter().all(|fault| fault.0 != window) {
+            self.faults.push((window, error));
+        }
+    }
+
+    #[cold]
+    fn take_refusal(&mut self, order: &[u8]) -> Option<()> {
+        let order: Order = bytemuck::try_pod_read_unaligned(order).ok()?;
+        let (bytes, peer) = (hull(order.run())?, self.peer);
+        let why = format_args!(
+            "bytes {:#x}..{:#x} are not attached to the window at rank {peer} of the job",
+            bytes.start, bytes.end
+        );
+        self.note_fault(order.window, Error::new(ErrorClass::RmaRange, why));
+        Some(())
+    }
+
+    #[inline]
+    fn take_answer(&mut self, mut data: &[u8]) -> Option<()> {
+        let mut verdict = GRANTED;
+        for _ in 0..self.awaited.pop_front()? {
+            let Sink { base, run, first } = self.sinks.pop_front()?;
+            if first {
+                verdict = *data.split_off_first()?;
+            }
+            let bytes = data.split_off(..run.bytes())?;
+            if verdict == GRANTED {
+                // SAFETY: whoever pushed the sink lends it until this answer is counted.
+                unsafe { scatter(base.base, run, bytes.as_ptr()) };
+            }
+        }
+        self.answers += 1;
+        data.is_empty().then_some(())
+    }
+}

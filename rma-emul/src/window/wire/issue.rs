@@ -1,0 +1,159 @@
+//! Turning an origin's operations into orders.
+#![allow(unsafe_code)]
+
+use farside_transport::Atomic;
+
+use super::super::Window;
+use super::super::apply::{Value, whole};
+use super::super::route::Route;
+use super::super::transfer::Checked;
+use super::super::walk::{Stream, Walk};
+use super::{Action, Attached, NEVER_SPLIT, Order};
+use crate::Result;
+use crate::datatype::Run;
+use crate::op::Kernel;
+
+/// One operation, which may take many orders.
+pub(in super::super) struct Orders<'a> {
+    pub(in super::super) action: Action,
+    pub(in super::super) kernel: Option<Kernel>,
+    pub(in super::super) operand: Option<&'a mut Stream>,
+    pub(in super::super) result: Option<&'a mut Stream>,
+    /// The bytes still to be ordered.
+    pub(in super::super) len: usize,
+}
+
+impl Orders<'_> {
+    #[inline]
+    pub(in super::super) fn new(action: Action, len: usize) -> Self {
+        Self { action, kernel: None, operand: None, result: None, len }
+    }
+}
+
+impl Checked<'_> {
+    #[inline]
+    fn order(&self, action: Action, run: Run) -> Order {
+        Order::new(action, self.route.window, Run { offset: self.offset.wrapping_add(run.offset), ..run })
+    }
+}
+
+impl Window {
+    /// Orders an operation on the next bytes of `walk`, which goes through `target`.
+    ///
+    /// # Safety
+    /// The walk and the streams have `orders.len` bytes left. The operand is readable during the
+    /// call, and the result is writable until local completion, and is there if the action fetches.
+    #[inline]
+    pub(in super::super) unsafe fn order(
+        &self,
+        target: Checked<'_>,
+        walk: &mut Walk,
+        orders: Orders<'_>,
+    ) -> Result<()> {
+        let Orders { action, kernel, mut operand, mut result, mut len } = orders;
+        while len > 0 {
+            self.when_room(target.route, |channel, link| {
+                while len > 0 && channel.has_room(link) {
+                    let room = channel.room(link, len.min(NEVER_SPLIT));
+                    let most = kernel.map_or(room, |kernel| whole(room, kernel.element()));
+                    let run = walk.next(most.min(len)).expect("the target has `len` bytes left");
+                    len -= run.bytes();
+                    let order = Order {
+                        op: kernel.map_or(0, |kernel| kernel.op().code()),
+                        element: kernel.map_or(0, |kernel| kernel.element().code()),
+                        has_payload: operand.is_some().into(),
+                        ..target.order(action, run)
+                    };
+                    let payload = channel.push(action, order);
+                    if let Some(operand) = &mut operand {
+                        // SAFETY: the operand and the payload both have room for the run's bytes.
+                        unsafe { operand.pack(payload, run.bytes()) };
+                    }
+                    if let Some(Stream { base, walk }) = result.as_deref_mut() {
+                        let mut first = true;
+                        walk.for_next(run.bytes(), |sink| {
+                            // SAFETY: it is part of the result, which the caller lends.
+                            unsafe { channel.push_sink(*base, sink, std::mem::take(&mut first)) };
+                        });
+                    }
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Orders a compare-and-swap of `size` bytes with `values`: the one to compare with, and the
+    /// new one.
+    ///
+    /// # Safety
+    /// `result` is writable for `size` bytes, at most 16, until local completion.
+    pub(in super::super) unsafe fn order_swap(
+        &self,
+        target: Checked<'_>,
+        values: &[Value; 2],
+        result: *mut u8,
+        size: usize,
+    ) -> Result<()> {
+        let (run, each) = (Run::block(0, size), size.next_multiple_of(8));
+        let order = Order { has_payload: 1, ..target.order(Action::CompareSwap, run) };
+        self.when_room(target.route, |channel, link| {
+            channel.room(link, 2 * each);
+            let payload = channel.push(Action::CompareSwap, order);
+            // SAFETY: the payload has room for two values of `each` bytes, which is at most a
+            // `Value`, and the caller lends `result`.
+            unsafe {
+                payload.copy_from_nonoverlapping(values[0].as_ptr(), each);
+                payload.add(each).copy_from_nonoverlapping(values[1].as_ptr(), each);
+                channel.push_sink(result, run, true);
+            }
+        })
+    }
+
+    /// Orders checks of all of `target`. One that fails is a fault.
+    pub(in super::super) fn order_checks(&self, target: Checked<'_>) -> Result<()> {
+        let mut walk = target.walk();
+        while let Some(run) = walk.next(1 << 30) {
+            // SAFETY: a check fetches no bytes.
+            unsafe { self.ask(target.route, Action::Check, target.order(Action::Check, run), std::ptr::null_mut())? };
+        }
+        Ok(())
+    }
+
+    /// Asks for the attached region that holds `len` bytes at `address`.
+    ///
+    /// # Safety
+    /// `found` is writable until local completion.
+    pub(in super::super) unsafe fn order_look_up(
+        &self,
+        route: &Route,
+        address: isize,
+        len: usize,
+        found: *mut Attached,
+    ) -> Result<()> {
+        let run = Run { stride: len as isize, ..Run::block(address, 0) };
+        // SAFETY: the caller lends `found`, which is what a look-up fetches.
+        unsafe { self.ask(route, Action::LookUp, Order::new(Action::LookUp, route.window, run), found.cast()) }
+    }
+
+    /// # Safety
+    /// `to` is writable for what `order` fetches, until local completion.
+    unsafe fn ask(&self, route: &Route, action: Action, order: Order, to: *mut u8) -> Result<()> {
+        let (_, fetched) = order.sizes(action);
+        self.when_room(route, |channel, link| {
+            channel.room(link, fetched);
+            channel.push(action, order);
+            // SAFETY: the caller's promise is the callee's contract.
+            unsafe { channel.push_sink(to, Run::block(0, fetched), true) };
+        })
+    }
+
+    /// Sends `signal` for a control word of `rank` now, behind all earlier orders.
+    pub(in super::super) fn order_signal(&self, rank: usize, signal: Atomic, flush_follows: bool) -> Result<()> {
+        let route = self.route(rank)?;
+        self.when_room(route, |channel, link| {
+            // SAFETY: nothing is fetched.
+            unsafe { channel.order_control(link, route.window, signal, None) };
+            channel.send_now(link, flush_follows);
+        })
+    }
+}
