@@ -26,6 +26,15 @@ fn copies_move_exactly_the_bytes_asked_at_any_alignment() {
 }
 
 #[test]
+fn a_copy_larger_than_the_caches_is_whole() {
+    let source = noise((32 << 20) + 77, 5);
+    let mut copied = vec![0; source.len() + 6];
+    // SAFETY: `copied` holds all of `source` after its third byte.
+    unsafe { copy(copied[3..].as_mut_ptr(), source.as_ptr(), source.len()) };
+    assert!(copied == [&[0; 3], &source[..], &[0; 3]].concat());
+}
+
+#[test]
 fn strided_copies_leave_the_gaps_alone() {
     let source = noise(1000, 2);
     for (len, count) in [(4, 9), (8, 4), (16, 7), (3, 1), (40, 6), (8, 0)] {

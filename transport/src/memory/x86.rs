@@ -1,12 +1,15 @@
 //! [`super`] for x86-64, in inline assembly. The contracts are those of `super`.
 
-use std::arch::x86_64::{__m128i, __m256i};
+use std::arch::x86_64::{__cpuid, __m128i, __m256i};
 use std::arch::{asm, is_x86_feature_detected};
+use std::sync::LazyLock;
 
 use bytemuck::{Pod, bytes_of, bytes_of_mut, cast, pod_read_unaligned};
 
-/// From here up the processor's own string copy beats a vector loop.
-const STRING_COPY_FROM: usize = 32 * 1024;
+/// From here up a copy goes the way that suits the processor.
+const LARGE: usize = 32 * 1024;
+/// From here up the data would only push everything else out of the caches.
+const STREAM_FROM: usize = 32 << 20;
 const VECTOR: usize = 32;
 
 /// Defines a load and a store of one register, at a constant distance from a pointer.
@@ -128,14 +131,40 @@ pub(super) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
 /// [`copy`] of more than one vector.
 #[inline(never)]
 unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
-    if len < STRING_COPY_FROM && is_x86_feature_detected!("avx2") {
-        // SAFETY: the feature is there, and the caller lends more than one vector.
-        unsafe { copy_vectors(to, from, len) }
-    } else {
-        // SAFETY: it moves exactly the `len` bytes lent, upwards, as Rust keeps the direction flag.
-        unsafe {
+    // Intel's string copy skips reading the lines that it overwrites, and is what glibc picks
+    // there. On Zen 3 it is no faster than vectors, and at some alignments 15 times slower.
+    static STRINGS_ARE_FAST: LazyLock<bool> =
+        LazyLock::new(|| __cpuid(0).ebx.to_le_bytes() == *b"Genu");
+    // SAFETY: the vector loops have their feature and more than one vector. The string copy moves
+    // exactly the `len` bytes lent, upwards, as Rust keeps the direction flag clear.
+    unsafe {
+        if !is_x86_feature_detected!("avx2")
+            || (LARGE..STREAM_FROM).contains(&len) && *STRINGS_ARE_FAST
+        {
             asm!("rep movsb", inout("rdi") to => _, inout("rsi") from => _, inout("rcx") len => _,
                 options(nostack, preserves_flags));
+        } else if len < STREAM_FROM {
+            copy_vectors(to, from, len);
+        } else {
+            stream_vectors(to, from, len);
+        }
+    }
+}
+
+/// [`copy`] of several vectors, past the caches.
+#[target_feature(enable = "avx2")]
+unsafe fn stream_vectors(to: *mut u8, from: *const u8, len: usize) {
+    let start = VECTOR - to.addr() % VECTOR;
+    // SAFETY: every vector starts at or before `len - VECTOR`, and the streamed ones are aligned.
+    // The fence makes them as visible as ordinary stores before anything else happens.
+    unsafe {
+        for at in (start..len - VECTOR).step_by(VECTOR) {
+            asm!("vmovntdq [{to}], {value}", to = in(reg) to.add(at),
+                value = in(ymm_reg) load32::<0>(from.add(at)), options(nostack, preserves_flags));
+        }
+        asm!("sfence", options(nostack, preserves_flags));
+        for at in [0, len - VECTOR] {
+            store32::<0>(to.add(at), load32::<0>(from.add(at)));
         }
     }
 }
