@@ -5,8 +5,11 @@
 use farside_transport::{Caps, Rank};
 
 use crate::Result;
+use crate::collective::Collectives;
+use crate::comm::Comms;
 use crate::error::bail;
 use crate::link::{Incoming, Link};
+use crate::message::Messages;
 use crate::request::Requests;
 use crate::window::{self, Channels, Exposures};
 
@@ -40,6 +43,9 @@ pub(crate) enum Driver {
 pub(crate) struct Engine {
     pub(crate) link: Link,
     pub(crate) requests: Requests,
+    pub(crate) messages: Messages,
+    pub(crate) collectives: Collectives,
+    pub(crate) comms: Comms,
     pub(crate) exposures: Exposures,
     pub(crate) channels: Channels,
     /// Where answers to orders are put together.
@@ -49,8 +55,11 @@ pub(crate) struct Engine {
 }
 
 impl Engine {
-    pub(crate) fn new(link: Link) -> Self {
+    pub(crate) fn new(link: Link, rank: Rank) -> Self {
         Self {
+            messages: Messages::new(rank, link.ranks()),
+            collectives: Collectives::default(),
+            comms: Comms::default(),
             exposures: Exposures::new(link.ranks()),
             channels: Channels::new(link.ranks()),
             answer: vec![0; Caps::MAX_MESSAGE].into(),
@@ -63,7 +72,18 @@ impl Engine {
     /// Handles at most one event, and returns whether anything moved. An error ends all
     /// communication: what fails one operation only goes to that operation's owner.
     #[inline]
-    pub(crate) fn step(&mut self, _driver: Driver) -> Result<bool> {
+    pub(crate) fn step(&mut self, driver: Driver) -> Result<bool> {
+        let streamed = self.messages.is_streaming() && self.stream();
+        let handled = self.handle_event()?;
+        let runnable = self.collectives.has_runnable(driver);
+        if runnable {
+            self.run_schedules(driver);
+        }
+        Ok(streamed || handled || runnable)
+    }
+
+    #[inline]
+    fn handle_event(&mut self) -> Result<bool> {
         self.channels.send_held(&mut self.link);
         match self.link.poll(&mut self.inbox)? {
             Some(Incoming::Message { from, len }) => {
@@ -75,8 +95,7 @@ impl Engine {
             Some(Incoming::Finished(Owner::Channel { peer, serial }, outcome)) => {
                 self.channels.finished(&mut self.requests, peer, serial, outcome);
             }
-
-            Some(Incoming::Finished(Owner::Message(_id), _outcome)) => {}
+            Some(Incoming::Finished(Owner::Message(id), outcome)) => self.on_pulled(id, outcome),
             Some(Incoming::Progress) => {}
             None => return Ok(false),
         }
@@ -89,9 +108,10 @@ impl Engine {
             Some(&kind::WINDOW_ORDERS) => {
                 window::serve(&self.exposures, &mut self.link, from, message, &mut self.answer)
             }
-            Some(&kind::WINDOW_ANSWERS) => self.channels.answered(&mut self.requests, from, message),
-
-            Some(kind::FIRST_MESSAGE..) => Ok(()),
+            Some(&kind::WINDOW_ANSWERS) => {
+                self.channels.answered(&mut self.requests, from, message)
+            }
+            Some(kind::FIRST_MESSAGE..) => self.on_packet(from, message),
             _ => bail!(Other, "rank {from} sent a message of no known kind"),
         }
     }
@@ -100,10 +120,12 @@ impl Engine {
     #[inline]
     pub(crate) fn needs_polling(&self) -> bool {
         self.link.needs_polling()
+            || self.messages.is_streaming()
+            || self.collectives.has_runnable(Driver::Helper)
     }
 
     /// Whether even a message sent as quiet should wake the helper.
     pub(crate) fn wants_quiet_messages(&self) -> bool {
-        false
+        self.collectives.is_busy()
     }
 }

@@ -1,10 +1,13 @@
 //! MPI's semantics over any transport: the checked, untyped layer under the `farside` crate and the
 //! C library.
 
+mod collective;
+mod comm;
 pub mod datatype;
 mod engine;
 mod error;
 mod link;
+mod message;
 pub mod op;
 mod request;
 mod runtime;
@@ -12,7 +15,10 @@ mod runtime;
 mod testing;
 pub mod window;
 
+pub use collective::{Blocks, Collective, Operands, Root};
+pub use comm::{Comm, Group, Likeness, RankRange};
 pub use error::{Error, ErrorClass, Result};
 pub use farside_transport::Rank;
-pub use request::{Request, Status};
+pub use message::{Message, Peer, SendMode, Tag};
+pub use request::{Completer, Persistent, Request, Status};
 pub use runtime::Runtime;

@@ -2,56 +2,298 @@
 
 use slab::Slab;
 
+use crate::engine::Engine;
+use crate::message::{Envelope, Peer, Tag};
 use crate::{Result, Runtime};
 
-/// What a finished operation reports.
+/// What a finished operation reports (`MPI_Status`). The default is MPI's empty status.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Status {}
+pub struct Status {
+    /// Who sent the message.
+    pub source: Peer,
+    /// The message's tag, or none (`MPI_ANY_TAG`) if there was no message.
+    pub tag: Option<Tag>,
+    /// The length of the message.
+    pub bytes: usize,
+    /// Whether the operation was [cancelled](Request::cancel) instead of done.
+    pub cancelled: bool,
+}
 
 /// A request as the engine knows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct RequestId(usize);
 
+/// Where to find an operation that can be cancelled.
+#[derive(Clone, Copy)]
+pub(crate) enum Cancellable {
+    Receive(Envelope),
+    Send(u32),
+}
+
+enum Slot {
+    Pending(Option<Cancellable>),
+    /// Nobody will ask for the outcome.
+    Abandoned,
+    Finished(Result<Status>),
+}
+
 /// The outcomes of requests, kept until they are collected.
 #[derive(Default)]
-pub(crate) struct Requests(Slab<Option<Result<Status>>>);
+pub(crate) struct Requests {
+    slots: Slab<Slot>,
+    /// Lets a wait for many requests skip looking at them while none has finished.
+    finished: u64,
+}
 
 impl Requests {
+    #[inline]
     pub(crate) fn start(&mut self) -> RequestId {
-        RequestId(self.0.insert(None))
+        RequestId(self.slots.insert(Slot::Pending(None)))
     }
 
+    #[inline]
     pub(crate) fn finish(&mut self, id: RequestId, outcome: Result<Status>) {
-        self.0[id.0] = Some(outcome);
+        self.finished += 1;
+        match &mut self.slots[id.0] {
+            Slot::Abandoned => drop(self.slots.remove(id.0)),
+            slot => *slot = Slot::Finished(outcome),
+        }
     }
 
     /// The outcome, if there is one yet. That ends the request.
+    #[inline]
     pub(crate) fn collect(&mut self, id: RequestId) -> Option<Result<Status>> {
-        self.0[id.0].as_ref()?;
-        self.0.remove(id.0)
+        self.outcome(id)?;
+        match self.slots.remove(id.0) {
+            Slot::Finished(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn allow_cancel(&mut self, id: RequestId, operation: Cancellable) {
+        if let Slot::Pending(cancellable) = &mut self.slots[id.0] {
+            *cancellable = Some(operation);
+        }
+    }
+
+    fn take_cancellable(&mut self, id: RequestId) -> Option<Cancellable> {
+        match &mut self.slots[id.0] {
+            Slot::Pending(cancellable) => cancellable.take(),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    fn outcome(&self, id: RequestId) -> Option<&Result<Status>> {
+        match &self.slots[id.0] {
+            Slot::Finished(outcome) => Some(outcome),
+            _ => None,
+        }
+    }
+
+    fn abandon(&mut self, id: RequestId) {
+        if self.collect(id).is_none() {
+            self.slots[id.0] = Slot::Abandoned;
+        }
     }
 }
 
-/// An operation under way (`MPI_Request`).
+impl Runtime {
+    /// Starts an operation and waits for it, under one hold of the lock if it need not wait.
+    #[inline]
+    pub(crate) fn complete(
+        &self,
+        start: impl FnOnce(&mut Engine) -> Result<RequestId>,
+    ) -> Result<Status> {
+        let (mut start, mut started) = (Some(start), None);
+        self.wait(|engine| {
+            if let Some(start) = start.take() {
+                match start(engine) {
+                    Ok(id) => started = Some(id),
+                    Err(error) => return Some(Err(error)),
+                }
+            }
+            engine.requests.collect(started?)
+        })?
+    }
+}
+
+/// An operation under way (`MPI_Request`). Dropping it lets the operation run on unobserved
+/// (`MPI_Request_free`).
+///
+/// The functions over many requests take `None` for a null or inactive one, and give positions.
+/// They end no request: [`wait`](Self::wait) then returns at once. All the requests belong to one
+/// runtime.
 #[must_use = "the operation uses its buffers until the request completes"]
-pub struct Request(Option<(Runtime, RequestId)>);
+pub struct Request(State);
+
+enum State {
+    Done(Status),
+    Started(Runtime, RequestId),
+}
 
 impl Request {
     pub(crate) fn new(runtime: &Runtime, id: RequestId) -> Self {
-        Self(Some((runtime.clone(), id)))
+        Self(State::Started(runtime.clone(), id))
     }
 
     /// A request for something that was finished at once.
+    #[inline]
     pub fn done() -> Self {
-        Self(None)
+        Self::done_with(Status::default())
+    }
+
+    #[inline]
+    pub(crate) fn done_with(status: Status) -> Self {
+        Self(State::Done(status))
+    }
+
+    /// A request that completes when its [`Completer`] says so (`MPI_Grequest_start`).
+    pub fn generalized(runtime: &Runtime) -> Result<(Self, Completer)> {
+        let id = runtime.with(|engine| engine.requests.start())?;
+        Ok((Self::new(runtime, id), Completer(runtime.clone(), id)))
     }
 
     /// Waits for the operation to complete (`MPI_Wait`).
-    pub fn wait(self) -> Result<Status> {
-        match &self.0 {
-            Some((runtime, id)) => runtime.wait(|engine| engine.requests.collect(*id))?,
-            None => Ok(Status::default()),
+    #[inline]
+    pub fn wait(mut self) -> Result<Status> {
+        match std::mem::replace(&mut self.0, State::Done(Status::default())) {
+            State::Done(status) => Ok(status),
+            State::Started(runtime, id) => runtime.wait(|engine| engine.requests.collect(id))?,
         }
+    }
+
+    /// Makes progress, and gives the outcome if the operation has completed
+    /// (`MPI_Request_get_status`, and with a drop `MPI_Test`).
+    pub fn test(&self) -> Option<Result<Status>> {
+        match &self.0 {
+            State::Done(status) => Some(Ok(*status)),
+            State::Started(runtime, id) => runtime
+                .test(|engine| engine.requests.outcome(*id).cloned())
+                .unwrap_or_else(|error| Some(Err(error))),
+        }
+    }
+
+    /// Withdraws a send or a receive that nothing has matched yet (`MPI_Cancel`). Either way the
+    /// request completes, and its status says which happened. Other operations just go on.
+    pub fn cancel(&self) -> Result<()> {
+        let State::Started(runtime, id) = &self.0 else { return Ok(()) };
+        runtime.with(|engine| match engine.requests.take_cancellable(*id) {
+            Some(Cancellable::Receive(pattern)) => engine.cancel_receive(pattern, *id),
+            Some(Cancellable::Send(ticket)) => engine.cancel_send(ticket),
+            None => {}
+        })
+    }
+
+    /// Waits for one request to complete, unless there are none (`MPI_Waitany`).
+    pub fn wait_any<'a>(
+        requests: impl Iterator<Item = Option<&'a Self>> + Clone,
+    ) -> Result<Option<usize>> {
+        Self::search(requests, true, |complete| complete.next())
+    }
+
+    /// Makes progress, and finds a request that has completed (`MPI_Testany`).
+    pub fn test_any<'a>(
+        requests: impl Iterator<Item = Option<&'a Self>> + Clone,
+    ) -> Result<Option<usize>> {
+        Self::search(requests, false, |complete| complete.next())
+    }
+
+    /// Waits for one request to complete, unless there are none, and lists all that have
+    /// (`MPI_Waitsome`).
+    pub fn wait_some<'a>(
+        requests: impl Iterator<Item = Option<&'a Self>> + Clone,
+    ) -> Result<Vec<usize>> {
+        Ok(Self::search(requests, true, all_if_any)?.unwrap_or_default())
+    }
+
+    /// Makes progress, and lists the requests that have completed (`MPI_Testsome`).
+    pub fn test_some<'a>(
+        requests: impl Iterator<Item = Option<&'a Self>> + Clone,
+    ) -> Result<Vec<usize>> {
+        Ok(Self::search(requests, false, all_if_any)?.unwrap_or_default())
+    }
+
+    /// Makes progress, and says whether every request has completed (`MPI_Testall`).
+    pub fn test_all<'a>(requests: impl Iterator<Item = Option<&'a Self>>) -> Result<bool> {
+        let mut pending = requests.filter_map(|request| request?.started()).peekable();
+        let Some(&(runtime, _)) = pending.peek() else { return Ok(true) };
+        let all = runtime.test(|engine| {
+            while pending.next_if(|(_, id)| engine.requests.outcome(*id).is_some()).is_some() {}
+            pending.peek().is_none().then_some(())
+        })?;
+        Ok(all.is_some())
+    }
+
+    fn started(&self) -> Option<(&Runtime, RequestId)> {
+        match &self.0 {
+            State::Done(_) => None,
+            State::Started(runtime, id) => Some((runtime, *id)),
+        }
+    }
+
+    /// Shows `pick` the positions of the complete requests whenever there may be more of them.
+    fn search<'a, T>(
+        requests: impl Iterator<Item = Option<&'a Self>> + Clone,
+        block: bool,
+        pick: impl Fn(&mut dyn Iterator<Item = usize>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let present = requests.enumerate().filter_map(|(at, request)| Some((at, request?)));
+        let Some((runtime, _)) = present.clone().find_map(|(_, request)| request.started()) else {
+            return Ok(pick(&mut present.map(|(at, _)| at)));
+        };
+        let mut seen = None;
+        let look = |engine: &mut Engine| {
+            let table = &engine.requests;
+            if seen.replace(table.finished) == Some(table.finished) {
+                return None;
+            }
+            let complete = present.clone().filter(|(_, request)| {
+                request.started().is_none_or(|(_, id)| table.outcome(id).is_some())
+            });
+            pick(&mut complete.map(|(at, _)| at))
+        };
+        if block { runtime.wait(look).map(Some) } else { runtime.test(look) }
+    }
+}
+
+fn all_if_any(complete: &mut dyn Iterator<Item = usize>) -> Option<Vec<usize>> {
+    Some(complete.collect::<Vec<_>>()).filter(|all| !all.is_empty())
+}
+
+impl Drop for Request {
+    #[inline]
+    fn drop(&mut self) {
+        if let State::Started(runtime, id) = &self.0 {
+            // Without an engine there is nothing left to free.
+            let _ = runtime.with(|engine| engine.requests.abandon(*id));
+        }
+    }
+}
+
+/// The means to complete a [generalized](Request::generalized) request.
+#[must_use = "the request never completes without it"]
+pub struct Completer(Runtime, RequestId);
+
+impl Completer {
+    /// Completes the request, with an empty status (`MPI_Grequest_complete`).
+    pub fn complete(self) -> Result<()> {
+        self.0.with(|engine| engine.requests.finish(self.1, Ok(Status::default())))
+    }
+}
+
+/// An operation whose arguments are fixed, to be started any number of times.
+pub struct Persistent(Box<dyn Fn() -> Result<Request> + Send + Sync>);
+
+impl Persistent {
+    pub(crate) fn new(start: impl Fn() -> Result<Request> + Send + Sync + 'static) -> Self {
+        Self(Box::new(start))
+    }
+
+    /// Starts the operation (`MPI_Start`).
+    pub fn start(&self) -> Result<Request> {
+        (self.0)()
     }
 }

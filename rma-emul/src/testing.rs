@@ -47,9 +47,10 @@ pub(crate) fn on_sim(
     body: impl Fn(&Runtime) + Clone + Send + 'static,
 ) -> Sim {
     let mut sim = Sim::new(ranks, seed, options);
-    let starts = sim.endpoints().into_iter().zip(Threads::group(ranks)).map(|(transport, launcher)| {
-        move || Runtime::without_helper(Job::new(transport, Box::new(launcher)))
-    });
+    let starts =
+        sim.endpoints().into_iter().zip(Threads::group(ranks)).map(|(transport, launcher)| {
+            move || Runtime::without_helper(Job::new(transport, Box::new(launcher)))
+        });
     run(starts, body);
     sim
 }

@@ -72,7 +72,7 @@ impl Runtime {
     pub fn without_helper(job: Job) -> Self {
         let (rank, size) = (job.launcher.rank(), job.launcher.size());
         let backend = job.transport.name().to_owned();
-        let engine = Engine::new(Link::new(job.transport, rank, size));
+        let engine = Engine::new(Link::new(job.transport, rank, size), rank);
         Self(Arc::new(Shared {
             state: Mutex::new(State { engine: Ok(engine), helper: None, sleepers: 0 }),
             changed: Condvar::new(),

@@ -70,10 +70,14 @@ impl Window {
         let swap = || {
             use Element::*;
             self.check_access(rank)?;
-            if !matches!(element, Byte | Char | Bool | I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64 | I128) {
+            if !matches!(
+                element,
+                Byte | Char | Bool | I8 | U8 | I16 | U16 | I32 | U32 | I64 | U64 | I128
+            ) {
                 bail!(Type, "{element} is not an integer, a logical or a byte");
             }
-            let target = self.check_place(Place { rank, disp, count: 1, datatype: Datatype::of(element) })?;
+            let target =
+                self.check_place(Place { rank, disp, count: 1, datatype: Datatype::of(element) })?;
             self.check_words(element, target)?;
             let mut values = [Value::default(); 2];
             // SAFETY: the caller lends one element at each, and none is longer than a `Value`.
@@ -126,7 +130,8 @@ impl Window {
             bail!(Op, "{op} is only for operations that fetch");
         }
         let place = Place { datatype: place.datatype.whole_elements(), ..place };
-        let (origin, result) = ((op != Op::NoOp).then(|| in_whole_elements(origin)), result.map(in_whole_elements));
+        let (origin, result) =
+            ((op != Op::NoOp).then(|| in_whole_elements(origin)), result.map(in_whole_elements));
         let there = place.in_memory(std::ptr::null_mut()).len()?;
         let len = origin.map_or(Ok(there), |origin| origin.len())?;
         let room = result.map_or(Ok(there), |result| result.len())?;
@@ -165,18 +170,33 @@ impl Window {
     /// # Safety
     /// The operand is readable during the call, and the result writable until local completion.
     #[inline]
-    unsafe fn update_checked(&self, target: Checked<'_>, walk: &mut Walk, update: Update<'_>) -> Result<()> {
+    unsafe fn update_checked(
+        &self,
+        target: Checked<'_>,
+        walk: &mut Walk,
+        update: Update<'_>,
+    ) -> Result<()> {
         // SAFETY: the caller's promise is the callees' contract.
         unsafe {
             if self.atomicity == Atomicity::TransportWords {
                 self.update_by_transport(target, walk, update)
             } else if let Some(mapped) = target.route.mapped {
-                update_mapped(self.exclusion(mapped), mapped.base.wrapping_offset(target.offset), walk, update);
+                update_mapped(
+                    self.exclusion(mapped),
+                    mapped.base.wrapping_offset(target.offset),
+                    walk,
+                    update,
+                );
                 Ok(())
             } else {
                 let Update { kernel, operand, result, len } = update;
-                let action = if result.is_some() { Action::GetAccumulate } else { Action::Accumulate };
-                self.order(target, walk, Orders { action, kernel: Some(kernel), operand, result, len })
+                let action =
+                    if result.is_some() { Action::GetAccumulate } else { Action::Accumulate };
+                self.order(
+                    target,
+                    walk,
+                    Orders { action, kernel: Some(kernel), operand, result, len },
+                )
             }
         }
     }
@@ -214,7 +234,8 @@ unsafe fn update_mapped(exclusion: Exclusion, base: *mut u8, walk: &mut Walk, up
     let Update { kernel, mut operand, mut result, mut len } = update;
     let piece = whole(PIECE, kernel.element());
     let (mut operands, mut results) = (Scratch::uninit(), Scratch::uninit());
-    let (operands, results) = (operands.as_mut_ptr().cast::<u8>(), results.as_mut_ptr().cast::<u8>());
+    let (operands, results) =
+        (operands.as_mut_ptr().cast::<u8>(), results.as_mut_ptr().cast::<u8>());
     while len > 0
         && let Some(run) = walk.next(piece.min(len))
     {
@@ -247,7 +268,9 @@ fn in_whole_elements(buffer: Buffer<'_>) -> Buffer<'_> {
 fn common_element(target: &Datatype, others: [Option<Buffer<'_>>; 2]) -> Result<Element> {
     let of = |datatype: &Datatype| match datatype.element() {
         Some(element) => Ok(element),
-        None => bail!(Type, "an accumulate needs datatypes that are built from one predefined type"),
+        None => {
+            bail!(Type, "an accumulate needs datatypes that are built from one predefined type")
+        }
     };
     let element = of(target)?;
     for buffer in others.into_iter().flatten() {

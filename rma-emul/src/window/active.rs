@@ -48,7 +48,10 @@ impl Window {
                 self.check_no_epoch()?;
                 self.check_not_posted()?;
             } else if hints.first {
-                bail!(RmaSync, "operations were issued since the last fence, which MPI_MODE_NOPRECEDE denies");
+                bail!(
+                    RmaSync,
+                    "operations were issued since the last fence, which MPI_MODE_NOPRECEDE denies"
+                );
             }
             let settled = self.settle_all(Completion::Remote);
             let number = self.fences.load(Relaxed) + 1;
@@ -58,7 +61,9 @@ impl Window {
                 let word = Word::fence(round);
                 match self.mapped_control(partner)? {
                     Some(block) => block.word(word).store(number, Release),
-                    None => self.order_signal(partner, signal(word, AtomicOp::Write, number), false)?,
+                    None => {
+                        self.order_signal(partner, signal(word, AtomicOp::Write, number), false)?
+                    }
                 }
                 self.runtime.watch(|| own.word(word).load(Acquire) >= number)?;
             }
@@ -98,7 +103,9 @@ impl Window {
             groups.completes += origins.len() as u64;
             drop(groups);
             let (word, bit) = self.layout.post(self.rank);
-            origins.into_iter().try_for_each(|origin| self.signal(origin, signal(word, AtomicOp::Xor, bit)))
+            origins
+                .into_iter()
+                .try_for_each(|origin| self.signal(origin, signal(word, AtomicOp::Xor, bit)))
         };
         post().map_err(|error| error.during("post"))
     }
@@ -136,7 +143,8 @@ impl Window {
         self.access.set(Epoch::NONE);
         let targets = std::mem::take(&mut self.groups().started);
         // Only an answer tells of an access that a dynamic window's target refused.
-        let completion = if self.flavor == Flavor::Dynamic { Completion::Remote } else { Completion::Ordered };
+        let completion =
+            if self.flavor == Flavor::Dynamic { Completion::Remote } else { Completion::Ordered };
         let mut outcome = self.settle_all(completion);
         for target in targets {
             self.targets[target].epoch.set(Epoch::NONE);
@@ -162,7 +170,9 @@ impl Window {
     /// (`MPI_Win_test`).
     pub fn test(&self) -> Result<bool> {
         let (own, completes) = self.exposure("test")?;
-        let over = self.runtime.test(|_| (own.word(Word::COMPLETES).load(Acquire) >= completes).then_some(()))?;
+        let over = self
+            .runtime
+            .test(|_| (own.word(Word::COMPLETES).load(Acquire) >= completes).then_some(()))?;
         self.groups().posted = over.is_none();
         memory::full_fence();
         Ok(over.is_some())

@@ -123,7 +123,8 @@ unsafe fn accumulate_words(
         let at = base.wrapping_offset(offset);
         // SAFETY: `at` is an aligned word of the blocks, and `index` counts the packed ones.
         unsafe {
-            let operand = if kernel.op() == Op::NoOp { 0 } else { memory::load(operand.add(8 * index)) };
+            let operand =
+                if kernel.op() == Op::NoOp { 0 } else { memory::load(operand.add(8 * index)) };
             let old = match as_atomic(kernel, 0, operand) {
                 Some(atomic) => memory::atomic(at, atomic),
                 None => AtomicU64::from_ptr(at.cast())

@@ -133,7 +133,12 @@ pub(super) struct Pool {
 
 impl Pool {
     pub(super) fn new(ranks: usize) -> Self {
-        Self { layout: Layout::new(ranks), regions: Vec::new(), unused: Vec::new(), imported: HashMap::new() }
+        Self {
+            layout: Layout::new(ranks),
+            regions: Vec::new(),
+            unused: Vec::new(),
+            imported: HashMap::new(),
+        }
     }
 
     /// A block of zeros.
@@ -162,7 +167,12 @@ impl Pool {
     }
 
     /// The region of `peer`'s pool that has `key`.
-    pub(super) fn import(&mut self, transport: &mut dyn Transport, peer: Rank, key: Key) -> Result<Remote> {
+    pub(super) fn import(
+        &mut self,
+        transport: &mut dyn Transport,
+        peer: Rank,
+        key: Key,
+    ) -> Result<Remote> {
         if let Some(remote) = self.imported.get(&(peer, key)) {
             return Ok(remote.clone());
         }

@@ -60,7 +60,12 @@ impl Window {
 
     /// Collective: as [`allocate`](Self::allocate), with all ranks' memory in one block, in rank
     /// order (`MPI_Win_allocate_shared`).
-    pub fn allocate_shared(comm: &Comm, len: usize, unit: usize, options: &Options) -> Result<Self> {
+    pub fn allocate_shared(
+        comm: &Comm,
+        len: usize,
+        unit: usize,
+        options: &Options,
+    ) -> Result<Self> {
         let memory = LocalSpan::new(std::ptr::null(), len);
         // SAFETY: no memory is lent.
         unsafe { Self::make(comm, Flavor::Shared, memory, unit, options) }
@@ -71,7 +76,12 @@ impl Window {
     /// # Safety
     /// `memory` stays valid until [`free`](Self::free) has freed the window, and peers may read and
     /// write it at any time until then.
-    pub unsafe fn create(comm: &Comm, memory: LocalSpan, unit: usize, options: &Options) -> Result<Self> {
+    pub unsafe fn create(
+        comm: &Comm,
+        memory: LocalSpan,
+        unit: usize,
+        options: &Options,
+    ) -> Result<Self> {
         // SAFETY: the caller's promise is the callee's contract.
         unsafe { Self::make(comm, Flavor::Created, memory, unit, options) }
     }
@@ -80,7 +90,9 @@ impl Window {
     /// (`MPI_Win_create_dynamic`).
     pub fn dynamic(comm: &Comm, options: &Options) -> Result<Self> {
         // SAFETY: no memory is lent.
-        unsafe { Self::make(comm, Flavor::Dynamic, LocalSpan::new(std::ptr::null(), 0), 1, options) }
+        unsafe {
+            Self::make(comm, Flavor::Dynamic, LocalSpan::new(std::ptr::null(), 0), 1, options)
+        }
     }
 
     /// Checks that this rank has closed all its epochs, as it must before [`free`](Self::free).
@@ -122,7 +134,14 @@ impl Window {
                 // SAFETY: the caller lends a created window's memory until it is freed, or until
                 // it is closed below.
                 let key = unsafe { expose(engine, window, flavor, &mut memory)? };
-                Ok(describe(engine, comm, window, flavor, Card { key, unit: unit as u64, ..Card::zeroed() }, memory))
+                Ok(describe(
+                    engine,
+                    comm,
+                    window,
+                    flavor,
+                    Card { key, unit: unit as u64, ..Card::zeroed() },
+                    memory,
+                ))
             })?;
             let mut cards = exchange(comm, mine)?;
             check_agreement(&cards)?;
@@ -137,14 +156,22 @@ impl Window {
             Ok(cards) => Ok(Self::assemble(comm, flavor, memory, cards, options)),
             Err(error) => {
                 if let Some(window) = opened {
-                    runtime.with(|engine| engine.exposures.close(&mut *engine.link.transport, window))?;
+                    runtime.with(|engine| {
+                        engine.exposures.close(&mut *engine.link.transport, window)
+                    })?;
                 }
                 Err(error)
             }
         }
     }
 
-    fn assemble(comm: &Comm, flavor: Flavor, memory: LocalSpan, cards: Vec<Card>, options: &Options) -> Self {
+    fn assemble(
+        comm: &Comm,
+        flavor: Flavor,
+        memory: LocalSpan,
+        cards: Vec<Card>,
+        options: &Options,
+    ) -> Self {
         let all = |flags: u32| cards.iter().all(|card| card.flags & flags == flags);
         let atomicity = match options.words {
             false => Atomicity::Locked,
@@ -176,7 +203,12 @@ impl Window {
     }
 }
 
-fn check_arguments(flavor: Flavor, memory: LocalSpan, unit: usize, options: &Options) -> Result<()> {
+fn check_arguments(
+    flavor: Flavor,
+    memory: LocalSpan,
+    unit: usize,
+    options: &Options,
+) -> Result<()> {
     let LocalSpan { base, len } = memory;
     if unit == 0 {
         bail!(Disp, "a window's displacement unit cannot be 0");
@@ -200,7 +232,12 @@ fn check_arguments(flavor: Flavor, memory: LocalSpan, unit: usize, options: &Opt
 ///
 /// # Safety
 /// For a created window, `memory` stays valid until the window is closed.
-unsafe fn expose(engine: &mut Engine, window: u32, flavor: Flavor, memory: &mut LocalSpan) -> Result<Key> {
+unsafe fn expose(
+    engine: &mut Engine,
+    window: u32,
+    flavor: Flavor,
+    memory: &mut LocalSpan,
+) -> Result<Key> {
     let transport = &mut engine.link.transport;
     let region = match flavor {
         Flavor::Dynamic => {
@@ -219,7 +256,14 @@ unsafe fn expose(engine: &mut Engine, window: u32, flavor: Flavor, memory: &mut 
 }
 
 /// Fills in the rest of `card`.
-fn describe(engine: &mut Engine, comm: &Comm, window: u32, flavor: Flavor, card: Card, memory: LocalSpan) -> Card {
+fn describe(
+    engine: &mut Engine,
+    comm: &Comm,
+    window: u32,
+    flavor: Flavor,
+    card: Card,
+    memory: LocalSpan,
+) -> Card {
     let link = &engine.link;
     let peers = || (0..comm.size()).map(|rank| comm.group().world_rank(rank));
     let has_atomics = |peer| {
@@ -228,7 +272,9 @@ fn describe(engine: &mut Engine, comm: &Comm, window: u32, flavor: Flavor, card:
     };
     let mappable = match flavor {
         Flavor::Allocated | Flavor::Shared => true,
-        Flavor::Created => comm.size() == 1 || memory.len == 0 || engine.exposures.is_allocated(memory),
+        Flavor::Created => {
+            comm.size() == 1 || memory.len == 0 || engine.exposures.is_allocated(memory)
+        }
         Flavor::Dynamic => false,
     };
     let alone = comm.size() == 1;
@@ -246,7 +292,10 @@ fn describe(engine: &mut Engine, comm: &Comm, window: u32, flavor: Flavor, card:
         len: memory.len as u64,
         machine: if flavor == Flavor::Allocated { memory_of_machine() } else { 0 },
         window,
-        flags: flags.iter().filter(|flag| flag.1).fold((flavor as u32) << FLAVOR_SHIFT, |all, flag| all | flag.0),
+        flags: flags
+            .iter()
+            .filter(|flag| flag.1)
+            .fold((flavor as u32) << FLAVOR_SHIFT, |all, flag| all | flag.0),
         ..card
     }
 }
@@ -254,7 +303,8 @@ fn describe(engine: &mut Engine, comm: &Comm, window: u32, flavor: Flavor, card:
 /// Collective: all ranks' cards, or an error on every rank if one has an error instead of a card.
 fn exchange(comm: &Comm, mine: Result<Card>) -> Result<Vec<Card>> {
     let failed = |error: &crate::Error| {
-        let flags = if error.class() == ErrorClass::NoMem { FAILED | OUT_OF_MEMORY } else { FAILED };
+        let flags =
+            if error.class() == ErrorClass::NoMem { FAILED | OUT_OF_MEMORY } else { FAILED };
         Card { flags, ..Card::zeroed() }
     };
     let cards = comm.all_gather_values(mine.as_ref().map_or_else(failed, |card| *card))?;
@@ -269,7 +319,8 @@ fn exchange(comm: &Comm, mine: Result<Card>) -> Result<Vec<Card>> {
 }
 
 fn check_agreement(cards: &[Card]) -> Result<()> {
-    let differs = |mask: u32| cards.iter().position(|card| (card.flags ^ cards[0].flags) & mask != 0);
+    let differs =
+        |mask: u32| cards.iter().position(|card| (card.flags ^ cards[0].flags) & mask != 0);
     if let Some(rank) = differs(u32::MAX << FLAVOR_SHIFT) {
         bail!(RmaFlavor, "ranks 0 and {rank} are making different kinds of window");
     }
@@ -287,10 +338,17 @@ fn check_room(comm: &Comm, cards: &[Card]) -> Result<()> {
     }
     let mine = cards[comm.rank()];
     let verdict = comm.runtime().with(|engine| {
-        let near = |&(rank, _): &(usize, &Card)| engine.link.caps(comm.group().world_rank(rank)).maps_memory;
-        let here: u128 = cards.iter().enumerate().filter(near).map(|(_, card)| u128::from(card.len)).sum();
+        let near = |&(rank, _): &(usize, &Card)| {
+            engine.link.caps(comm.group().world_rank(rank)).maps_memory
+        };
+        let here: u128 =
+            cards.iter().enumerate().filter(near).map(|(_, card)| u128::from(card.len)).sum();
         if here > mine.machine.into() {
-            bail!(NoMem, "the window needs {here} bytes on this machine, which has {}", mine.machine);
+            bail!(
+                NoMem,
+                "the window needs {here} bytes on this machine, which has {}",
+                mine.machine
+            );
         }
         Ok(mine)
     })?;
@@ -300,28 +358,39 @@ fn check_room(comm: &Comm, cards: &[Card]) -> Result<()> {
 /// Collective: has rank 0 allocate one block for all, and returns where this rank's part starts.
 fn share_block(comm: &Comm, cards: &mut [Card]) -> Result<*mut u8> {
     if let Some(rank) = cards.iter().position(|card| card.flags & MAPS_ALL == 0) {
-        bail!(RmaShared, "rank {rank} shares memory with only some of the {} ranks; split by node first", cards.len());
+        bail!(
+            RmaShared,
+            "rank {rank} shares memory with only some of the {} ranks; split by node first",
+            cards.len()
+        );
     }
     let mut total = 0u64;
     for card in cards.iter_mut() {
         card.shared_offset = total;
         total = total.saturating_add(card.len);
     }
-    if let Some(rank) = cards.iter().position(|card| card.flags & WORDS != 0 && card.shared_offset % 8 != 0) {
+    if let Some(rank) =
+        cards.iter().position(|card| card.flags & WORDS != 0 && card.shared_offset % 8 != 0)
+    {
         bail!(Size, "the sizes of a shared word window leave rank {rank}'s part unaligned");
     }
     let (runtime, mine) = (comm.runtime(), cards[comm.rank()]);
     let mut block = LocalSpan::new(std::ptr::null(), total.max(1) as usize);
     let allocated = runtime.with(|engine| match comm.rank() {
         // SAFETY: no memory is lent.
-        0 => Ok(Card { key: unsafe { expose(engine, mine.window, Flavor::Allocated, &mut block)? }, ..mine }),
+        0 => Ok(Card {
+            key: unsafe { expose(engine, mine.window, Flavor::Allocated, &mut block)? },
+            ..mine
+        }),
         _ => Ok(mine),
     })?;
     let key = exchange(comm, allocated)?[0].key;
     let mapped = runtime.with(|engine| {
         if comm.rank() != 0 {
             let mapping = engine.link.transport.import(comm.group().world_rank(0), key)?;
-            let Some(base) = mapping.base() else { bail!(RmaShared, "rank 0's memory cannot be mapped") };
+            let Some(base) = mapping.base() else {
+                bail!(RmaShared, "rank 0's memory cannot be mapped")
+            };
             block.base = base;
             engine.exposures.own(mine.window).memory = Memory::Borrowed { _mapping: mapping };
         }

@@ -41,13 +41,19 @@ impl Window {
                 if len == 0 {
                     return Ok(());
                 }
-                bail!(RmaAttach, "bytes {start:#x}..{end:#x} overlap {other:#x?}, which are attached");
+                bail!(
+                    RmaAttach,
+                    "bytes {start:#x}..{end:#x} overlap {other:#x?}, which are attached"
+                );
             }
             if len > 0 || !regions.contains_key(&start) {
                 // SAFETY: the caller lends it until it is detached or the window freed, and either
                 // releases it.
                 let region = unsafe { transport.register(memory)? };
-                regions.insert(start, region).into_iter().for_each(|empty| transport.release(empty));
+                regions
+                    .insert(start, region)
+                    .into_iter()
+                    .for_each(|empty| transport.release(empty));
             }
             Ok(())
         })
@@ -68,9 +74,13 @@ impl Window {
         &self,
         change: impl FnOnce(&mut BTreeMap<usize, Region>, &mut dyn Transport) -> Result<()>,
     ) -> Result<()> {
-        self.runtime.with(|engine| match &mut engine.exposures.own(self.cards[self.rank].window).memory {
-            Memory::Attached(regions) => change(regions, &mut *engine.link.transport),
-            _ => bail!(RmaFlavor, "memory is attached to and detached from dynamic windows only"),
+        self.runtime.with(|engine| {
+            match &mut engine.exposures.own(self.cards[self.rank].window).memory {
+                Memory::Attached(regions) => change(regions, &mut *engine.link.transport),
+                _ => {
+                    bail!(RmaFlavor, "memory is attached to and detached from dynamic windows only")
+                }
+            }
         })?
     }
 
@@ -79,7 +89,11 @@ impl Window {
     /// # Safety
     /// As for [`order`](Self::order).
     #[inline]
-    pub(super) unsafe fn order_checked(&self, target: Checked<'_>, orders: Orders<'_>) -> Result<()> {
+    pub(super) unsafe fn order_checked(
+        &self,
+        target: Checked<'_>,
+        orders: Orders<'_>,
+    ) -> Result<()> {
         if self.flavor == Flavor::Dynamic && !is_one_order(target, orders.len) {
             self.check_attached(target)?;
         }
@@ -106,7 +120,9 @@ impl Window {
         let mut found = Attached::zeroed();
         // SAFETY: `found` outlives the wait for local completion, and if that wait fails nothing
         // writes it any more.
-        unsafe { self.order_look_up(route, target.offset + span.start, span.len(), &raw mut found)? };
+        unsafe {
+            self.order_look_up(route, target.offset + span.start, span.len(), &raw mut found)?
+        };
         self.settle(route, Completion::Local)?;
         if found.key.region_len() == 0 {
             return Ok(None);
@@ -115,7 +131,8 @@ impl Window {
         if last.as_ref().is_none_or(|remote| remote.key() != found.key) {
             *last = self.runtime.with(|engine| {
                 let remote = engine.link.transport.import(route.peer, found.key)?;
-                let reached = remote.base().is_some() || engine.link.caps(route.peer).reaches_registered;
+                let reached =
+                    remote.base().is_some() || engine.link.caps(route.peer).reaches_registered;
                 Ok::<_, crate::Error>(reached.then_some(remote))
             })??;
         }
@@ -126,6 +143,5 @@ impl Window {
 /// Whether the first `len` bytes of `target` are sure to travel as one order.
 #[inline]
 pub(super) fn is_one_order(target: Checked<'_>, len: usize) -> bool {
-    len <= NEVER_SPLIT
-        && target.place.datatype.run(target.place.count).is_some()
+    len <= NEVER_SPLIT && target.place.datatype.run(target.place.count).is_some()
 }

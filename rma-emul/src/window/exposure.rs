@@ -56,8 +56,12 @@ impl Exposures {
         let Exposure { control, memory, .. } = self.windows.remove(window as usize);
         self.blocks.give_back(control);
         match memory {
-            Memory::Fixed(region) => region.into_iter().for_each(|region| transport.release(region)),
-            Memory::Attached(regions) => regions.into_values().for_each(|region| transport.release(region)),
+            Memory::Fixed(region) => {
+                region.into_iter().for_each(|region| transport.release(region))
+            }
+            Memory::Attached(regions) => {
+                regions.into_values().for_each(|region| transport.release(region))
+            }
             Memory::Borrowed { .. } => {}
         }
     }
@@ -83,7 +87,10 @@ impl Exposures {
 }
 
 /// The one region that holds all of `bytes`.
-pub(super) fn region_with(regions: &BTreeMap<usize, Region>, bytes: Range<usize>) -> Option<&Region> {
+pub(super) fn region_with(
+    regions: &BTreeMap<usize, Region>,
+    bytes: Range<usize>,
+) -> Option<&Region> {
     let (start, region) = regions.range(..=bytes.start).next_back()?;
     (bytes.end - start <= region.memory().len).then_some(region)
 }
@@ -103,9 +110,12 @@ impl Exposure {
                 (hull.end <= memory.len).then_some(memory.base)
             }
             Memory::Attached(regions) => {
-                let blocks = (0..run.count as isize).map(|index| (run.offset + index * run.stride) as usize);
+                let blocks =
+                    (0..run.count as isize).map(|index| (run.offset + index * run.stride) as usize);
                 let exposed = region_with(regions, hull).is_some()
-                    || blocks.into_iter().all(|start| are_attached(regions, start..start + run.len));
+                    || blocks
+                        .into_iter()
+                        .all(|start| are_attached(regions, start..start + run.len));
                 exposed.then_some(std::ptr::null_mut())
             }
             Memory::Borrowed { .. } => None,

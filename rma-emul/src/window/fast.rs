@@ -24,7 +24,8 @@ impl Window {
         // A negative displacement becomes one that no window reaches.
         let offset = (disp as usize).checked_mul(target.unit)?;
         let inside = offset.checked_add(len)? <= target.reach.load(Acquire);
-        (inside && self.is_open(target)).then(|| (target, target.base.load(Relaxed).wrapping_add(offset)))
+        (inside && self.is_open(target))
+            .then(|| (target, target.base.load(Relaxed).wrapping_add(offset)))
     }
 
     /// [`put`](Self::put) of `len` contiguous bytes.
@@ -102,7 +103,8 @@ impl Window {
         }
         let size = element.size();
         // SAFETY: the caller lends both for one element, which has 4 or 8 bytes.
-        let (new, compare) = unsafe { (memory::load_word(new, size), memory::load_word(compare, size)) };
+        let (new, compare) =
+            unsafe { (memory::load_word(new, size), memory::load_word(compare, size)) };
         let by_lock = |old| (old == compare).then_some(new);
         let by_cpu = |word: &AtomicU64| {
             Some(word.compare_exchange(compare, new, AcqRel, Acquire).unwrap_or_else(|old| old))
@@ -130,7 +132,9 @@ impl Window {
         let Some((target, at)) = self.direct(rank, disp, size) else { return false };
         let old = if self.atomicity == Atomicity::Locked {
             // SAFETY: only `open_route` stores there, the address of a block of this window.
-            let Some(control) = (unsafe { Block::at(target.control.load(Relaxed)) }) else { return false };
+            let Some(control) = (unsafe { Block::at(target.control.load(Relaxed)) }) else {
+                return false;
+            };
             let Some(_held) = Held::try_take(&control) else { return false };
             // SAFETY: `direct` checked the element.
             unsafe {
@@ -138,7 +142,10 @@ impl Window {
                 by_lock(old).inspect(|&new| memory::store_word(at, size, new));
                 old
             }
-        } else if self.atomicity == Atomicity::CpuWords && is_word(element) && at.addr().is_multiple_of(8) {
+        } else if self.atomicity == Atomicity::CpuWords
+            && is_word(element)
+            && at.addr().is_multiple_of(8)
+        {
             // SAFETY: `direct` checked the word, it is aligned, and all other access to it is
             // atomic or goes through `memory`.
             let Some(old) = by_cpu(unsafe { AtomicU64::from_ptr(at.cast()) }) else { return false };
@@ -154,7 +161,8 @@ impl Window {
     /// [`flush`](Self::flush), which does for [`flush_local`](Self::flush_local) too.
     #[inline(always)]
     pub fn try_flush(&self, rank: usize) -> bool {
-        let ready = self.flush_is_fence && self.targets.get(rank).is_some_and(|target| self.is_locked(target));
+        let ready = self.flush_is_fence
+            && self.targets.get(rank).is_some_and(|target| self.is_locked(target));
         if ready {
             memory::full_fence();
         }

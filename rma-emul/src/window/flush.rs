@@ -51,7 +51,8 @@ impl Window {
 
     /// [`flush_local`](Self::flush_local) for every rank (`MPI_Win_flush_local_all`).
     pub fn flush_local_all(&self) -> Result<()> {
-        self.flush_every(Completion::Local).map_err(|error| error.during("local flush of all ranks"))
+        self.flush_every(Completion::Local)
+            .map_err(|error| error.during("local flush of all ranks"))
     }
 
     /// Orders this rank's loads and stores against operations on its memory (`MPI_Win_sync`).

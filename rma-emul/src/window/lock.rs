@@ -127,7 +127,9 @@ fn queue_at_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -
     let change = queued.wrapping_sub(mine.one);
     let mut gate = words.fetch(MASTER, sum(Word::GATE, change))?.wrapping_add(change);
     if !holding {
-        take_turn(words, MASTER, [Word::GATE_TICKETS, Word::GATE_SERVED], 1, |ticket, served| ticket == served)?;
+        take_turn(words, MASTER, [Word::GATE_TICKETS, Word::GATE_SERVED], 1, |ticket, served| {
+            ticket == served
+        })?;
         gate = words.fetch(MASTER, sum(Word::GATE, 0))?;
     }
     loop {
@@ -136,7 +138,8 @@ fn queue_at_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -
             continue;
         }
         let inside = gate + mine.one - queued;
-        let before = words.fetch(MASTER, Atomic::compare_swap(Word::GATE.offset(), Scalar::U64, gate, inside))?;
+        let before = words
+            .fetch(MASTER, Atomic::compare_swap(Word::GATE.offset(), Scalar::U64, gate, inside))?;
         if before == gate {
             break;
         }

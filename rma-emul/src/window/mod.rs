@@ -168,9 +168,10 @@ impl Window {
         }
         let rank = rank.or_else(|| self.cards.iter().position(|card| card.len() > 0)).unwrap_or(0);
         let len = self.len_at(rank)?;
-        let memory = self.route(rank)?.mapped.map_or(LocalSpan::new(std::ptr::null(), 0), |mapped| {
-            LocalSpan::new(mapped.base, len)
-        });
+        let memory = self
+            .route(rank)?
+            .mapped
+            .map_or(LocalSpan::new(std::ptr::null(), 0), |mapped| LocalSpan::new(mapped.base, len));
         Ok((memory, self.targets[rank].unit))
     }
 
@@ -178,7 +179,9 @@ impl Window {
     fn check_rank(&self, rank: usize) -> Result<&route::Target> {
         match self.targets.get(rank) {
             Some(target) => Ok(target),
-            None => bail!(Rank, "there is no rank {rank} in a window of {} ranks", self.targets.len()),
+            None => {
+                bail!(Rank, "there is no rank {rank} in a window of {} ranks", self.targets.len())
+            }
         }
     }
 }

@@ -92,7 +92,11 @@ impl Window {
     }
 
     /// If the release is an order too, it travels with the operations, and one answer does for all.
-    fn release_after_work(&self, route: &Route, release: impl FnOnce() -> Result<()>) -> Result<()> {
+    fn release_after_work(
+        &self,
+        route: &Route,
+        release: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         if self.transport_locks || route.control.is_some() {
             let settled = self.settle(route, Completion::Remote);
             return release().and(settled);
@@ -147,7 +151,11 @@ impl Window {
 
     /// Applies `atomics` to lock words that this CPU cannot change, and returns what they held.
     #[inline(never)]
-    fn fetch_remotely<const N: usize>(&self, rank: usize, atomics: [Atomic; N]) -> Result<[u64; N]> {
+    fn fetch_remotely<const N: usize>(
+        &self,
+        rank: usize,
+        atomics: [Atomic; N],
+    ) -> Result<[u64; N]> {
         let (route, mut old) = (self.route(rank)?, [0u64; N]);
         let results = old.as_mut_ptr();
         self.when_room(route, |channel, link| {
@@ -186,7 +194,12 @@ impl Window {
             match route.control_region.as_ref().filter(|_| self.transport_locks) {
                 Some(region) => {
                     atomic.offset += self.cards[rank].control_offset as usize;
-                    link.atomic(region, atomic, fetched, channel.start_posted(Channel::CONTROL, false));
+                    link.atomic(
+                        region,
+                        atomic,
+                        fetched,
+                        channel.start_posted(Channel::CONTROL, false),
+                    );
                 }
                 None => channel.order_control(link, route.window, atomic, fetched),
             }
@@ -206,7 +219,9 @@ impl Words for Window {
     #[inline(always)]
     fn add_and_read(&self, rank: usize, word: Word, amount: u64, other: Word) -> Result<[u64; 2]> {
         match self.lock_words(rank)? {
-            Some(block) => Ok([block.apply(self.layout, sum(word, amount)), block.word(other).load(Acquire)]),
+            Some(block) => {
+                Ok([block.apply(self.layout, sum(word, amount)), block.word(other).load(Acquire)])
+            }
             None => self.fetch_remotely(rank, [sum(word, amount), sum(other, 0)]),
         }
     }

@@ -98,7 +98,8 @@ impl Window {
             None => None,
         };
 
-        let has_region = card.len() > 0 && matches!(self.flavor, Flavor::Allocated | Flavor::Created);
+        let has_region =
+            card.len() > 0 && matches!(self.flavor, Flavor::Allocated | Flavor::Created);
         let remote = (has_region && (!own || self.transport_locks))
             .then(|| transport.import(peer, card.key))
             .transpose()?;
@@ -113,7 +114,9 @@ impl Window {
             window: card.window,
             mapped: base.zip(control).map(|(base, control)| Mapped { base, control }),
             remote: remote.filter(|remote| {
-                self.flavor == Flavor::Allocated || caps.reaches_registered || remote.base().is_some()
+                self.flavor == Flavor::Allocated
+                    || caps.reaches_registered
+                    || remote.base().is_some()
             }),
             pack_below: caps.pack_below,
             control,

@@ -67,7 +67,11 @@ impl Window {
         } else if disp < 0 {
             bail!(Disp, "the displacement {disp} is negative");
         } else if start < 0 || end > self.cards[rank].len() as i128 {
-            bail!(RmaRange, "bytes {start}..{end} exceed its {}-byte window", self.cards[rank].len());
+            bail!(
+                RmaRange,
+                "bytes {start}..{end} exceed its {}-byte window",
+                self.cards[rank].len()
+            );
         }
         Ok(Checked { route: self.route(rank)?, offset: offset as isize, place })
     }
@@ -75,7 +79,12 @@ impl Window {
     /// # Safety
     /// As for [`put`](Self::put) or [`get`](Self::get).
     #[inline]
-    unsafe fn transfer(&self, direction: Direction, origin: Buffer<'_>, place: Place<'_>) -> Result<()> {
+    unsafe fn transfer(
+        &self,
+        direction: Direction,
+        origin: Buffer<'_>,
+        place: Place<'_>,
+    ) -> Result<()> {
         self.check_access(place.rank)?;
         let (here, there) = (origin.len()?, place.in_memory(std::ptr::null_mut()).len()?);
         let (len, room) = if direction == Direction::Put { (here, there) } else { (there, here) };
@@ -88,7 +97,8 @@ impl Window {
         let target = self.check_place(place)?;
         if let Some(mapped) = target.route.mapped {
             let there = place.in_memory(mapped.base.wrapping_offset(target.offset));
-            let (to, from) = if direction == Direction::Put { (there, origin) } else { (origin, there) };
+            let (to, from) =
+                if direction == Direction::Put { (there, origin) } else { (origin, there) };
             // SAFETY: `there` was checked to lie in the mapped window, the caller lends `origin`,
             // and the data fits. Overlap gives unspecified bytes, as all goes through `memory`.
             unsafe { datatype::copy(to, from) };
@@ -97,14 +107,20 @@ impl Window {
         if len >= target.route.pack_below && is_worth_posting(origin, target, len) {
             let attached = self.find_attached(target)?;
             let fixed = target.route.remote.as_ref().map(|remote| (remote, target.offset));
-            if let Some((remote, offset)) = attached.as_ref().map(|found| (&found.0, found.1)).or(fixed) {
+            if let Some((remote, offset)) =
+                attached.as_ref().map(|found| (&found.0, found.1)).or(fixed)
+            {
                 // SAFETY: the caller lends `origin` until local completion.
-                return unsafe { self.post_blocks(direction, origin, Checked { offset, ..target }, remote, len) };
+                return unsafe {
+                    self.post_blocks(direction, origin, Checked { offset, ..target }, remote, len)
+                };
             }
         }
         let mut stream = Stream::new(origin);
         let orders = match direction {
-            Direction::Put => Orders { operand: Some(&mut stream), ..Orders::new(Action::Put, len) },
+            Direction::Put => {
+                Orders { operand: Some(&mut stream), ..Orders::new(Action::Put, len) }
+            }
             Direction::Get => Orders { result: Some(&mut stream), ..Orders::new(Action::Get, len) },
         };
         // SAFETY: the caller lends `origin`, which has `len` bytes or more, until local completion.
@@ -133,8 +149,10 @@ impl Window {
                 self.when_room(route, |channel, link| {
                     here.walk.for_next(run.len, |pieces| {
                         for piece in blocks(pieces) {
-                            let local = LocalSpan::new(origin.base.wrapping_offset(piece), pieces.len);
-                            let owner = channel.start_posted(route.window, direction == Direction::Put);
+                            let local =
+                                LocalSpan::new(origin.base.wrapping_offset(piece), pieces.len);
+                            let owner =
+                                channel.start_posted(route.window, direction == Direction::Put);
                             // SAFETY: the piece is part of `origin`, which the caller lends until
                             // local completion, and that waits for `owner` to be told.
                             unsafe { link.transfer(direction, local, remote, offset, owner) };

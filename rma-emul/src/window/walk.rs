@@ -96,7 +96,9 @@ pub(super) unsafe fn gather(packed: *mut u8, base: *const u8, run: Run) {
     unsafe {
         match run.count {
             1 => memory::copy(packed, from, run.len),
-            count => memory::copy_strided(packed, run.len as isize, from, run.stride, run.len, count),
+            count => {
+                memory::copy_strided(packed, run.len as isize, from, run.stride, run.len, count)
+            }
         }
     }
 }

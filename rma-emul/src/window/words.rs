@@ -28,9 +28,9 @@ impl Window {
         let Update { kernel, mut operand, mut result, mut len } = update;
         let (route, remote) = (target.route, remote_of(target.route)?);
         let native = match as_atomic(kernel, 0, 0) {
-            Some(Atomic { scalar, op, .. }) => {
-                self.runtime.with(|engine| engine.link.transport.supports_atomic(route.peer, scalar, op))?
-            }
+            Some(Atomic { scalar, op, .. }) => self
+                .runtime
+                .with(|engine| engine.link.transport.supports_atomic(route.peer, scalar, op))?,
             None => false,
         };
         while len > 0
@@ -51,7 +51,8 @@ impl Window {
                     match as_atomic(kernel, offset, value).filter(|_| native) {
                         Some(atomic) => self.post_in_order(route, remote, atomic, fetched)?,
                         None => {
-                            let old = self.update_by_swapping(route, remote, kernel, offset, value)?;
+                            let old =
+                                self.update_by_swapping(route, remote, kernel, offset, value)?;
                             fetched.inspect(|&at| memory::store(at, old));
                         }
                     }
@@ -86,7 +87,8 @@ impl Window {
     ) -> Result<u64> {
         let (mut guess, mut old) = (0, 0u64);
         loop {
-            let atomic = Atomic::compare_swap(offset, Scalar::U64, guess, combined(kernel, guess, operand));
+            let atomic =
+                Atomic::compare_swap(offset, Scalar::U64, guess, combined(kernel, guess, operand));
             // SAFETY: `old` outlives the wait for local completion, and if that wait fails the
             // transport holds no buffer.
             unsafe { self.post_in_order(route, remote, atomic, Some((&raw mut old).cast()))? };
@@ -109,11 +111,13 @@ impl Window {
         atomic: Atomic,
         fetched: Option<*mut u8>,
     ) -> Result<()> {
-        let commutes = atomic.op == AtomicOp::Read || fetched.is_none() && atomic.op != AtomicOp::Write;
+        let commutes =
+            atomic.op == AtomicOp::Read || fetched.is_none() && atomic.op != AtomicOp::Write;
         let class = commutes.then_some((atomic.op, atomic.scalar));
         loop {
             let posted = self.when_room(route, |channel, link| {
-                let clear = !self.options.ordered || channel.claim_word(route.window, atomic.offset, class);
+                let clear =
+                    !self.options.ordered || channel.claim_word(route.window, atomic.offset, class);
                 if clear {
                     let owner = channel.start_posted(route.window, fetched.is_none());
                     // SAFETY: the caller lends `fetched` until local completion, which waits for
@@ -133,6 +137,8 @@ impl Window {
 fn remote_of(route: &Route) -> Result<&Remote> {
     match &route.remote {
         Some(remote) => Ok(remote),
-        None => bail!(Unsupported, "the backend's atomics do not reach memory that it did not allocate"),
+        None => {
+            bail!(Unsupported, "the backend's atomics do not reach memory that it did not allocate")
+        }
     }
 }

@@ -23,16 +23,23 @@ fn an_access_that_ends_outside_changes_nothing() {
             for flavor in FLAVORS {
                 let bed = Bed::new(runtime, flavor, LEN, false);
                 let (window, next) = (&bed.window, (runtime.rank() + 1) % 3);
-                let text = if flavor == Flavor::Dynamic { "not attached" } else { "80000-byte window" };
+                let text =
+                    if flavor == Flavor::Dynamic { "not attached" } else { "80000-byte window" };
                 window.lock(next, Lock::Shared).unwrap();
                 // One order, several, and a transfer of the transport's own.
                 for len in [1, 100, 3000, LEN] {
                     let mut buffer = vec![7; len];
-                    let (origin, place) = (words(&raw mut buffer[..]), bed.place(next, LEN - len + 1, len));
+                    let (origin, place) =
+                        (words(&raw mut buffer[..]), bed.place(next, LEN - len + 1, len));
                     let spread = Datatype::vector(len, 1, 2, word()).unwrap();
-                    let spread = Place { datatype: &spread, ..bed.place(next, (LEN + 2).saturating_sub(2 * len), 1) };
+                    let spread = Place {
+                        datatype: &spread,
+                        ..bed.place(next, (LEN + 2).saturating_sub(2 * len), 1)
+                    };
                     for place in [place, spread] {
-                        let check = |issued: Result<()>| refused(issued.and(window.flush(next)), RmaRange, text);
+                        let check = |issued: Result<()>| {
+                            refused(issued.and(window.flush(next)), RmaRange, text)
+                        };
                         // SAFETY: `check` flushes while the buffer lives.
                         unsafe {
                             check(window.put(origin, place));
@@ -57,20 +64,43 @@ fn arguments_are_checked() {
         let bed = Bed::new(runtime, Flavor::Allocated, 4, true);
         let (window, origin, place) = (&bed.window, words(&[1, 1]), bed.place(1, 0, 2));
         let of = |element| Datatype::of(element);
-        let as_floats = (Buffer { datatype: of(Element::F64), ..origin }, Place { datatype: of(Element::F64), ..place });
+        let as_floats = (
+            Buffer { datatype: of(Element::F64), ..origin },
+            Place { datatype: of(Element::F64), ..place },
+        );
         window.lock_all(false).unwrap();
         // SAFETY: the origin is a constant, and nothing is fetched.
         unsafe {
-            refused(window.put(origin, Place { rank: 2, ..place }), Rank, "no rank 2 in a window of 2");
+            refused(
+                window.put(origin, Place { rank: 2, ..place }),
+                Rank,
+                "no rank 2 in a window of 2",
+            );
             refused(window.put(origin, Place { disp: -8, ..place }), Disp, "-8");
-            refused(window.put(origin, Place { disp: isize::MAX, ..place }), RmaRange, "9223372036854775823");
+            refused(
+                window.put(origin, Place { disp: isize::MAX, ..place }),
+                RmaRange,
+                "9223372036854775823",
+            );
             refused(window.put(origin, Place { count: usize::MAX, ..place }), Count, "");
-            refused(window.put(origin, Place { count: 1, ..place }), Truncate, "16 bytes do not fit the 8");
+            refused(
+                window.put(origin, Place { count: 1, ..place }),
+                Truncate,
+                "16 bytes do not fit the 8",
+            );
             refused(window.accumulate(origin, place, op::Op::NoOp), Op, "MPI_NO_OP");
             refused(window.accumulate(origin, place, op::Op::MinLoc), Op, "MPI_MINLOC");
             refused(window.accumulate(as_floats.0, place, op::Op::Sum), Type, "MPI_DOUBLE");
-            refused(window.accumulate(as_floats.0, as_floats.1, op::Op::Sum), Type, "64-bit integers only");
-            refused(window.accumulate(origin, Place { disp: 4, ..place }, op::Op::Sum), Disp, "byte 4");
+            refused(
+                window.accumulate(as_floats.0, as_floats.1, op::Op::Sum),
+                Type,
+                "64-bit integers only",
+            );
+            refused(
+                window.accumulate(origin, Place { disp: 4, ..place }, op::Op::Sum),
+                Disp,
+                "byte 4",
+            );
             refused(window.attach(LocalSpan::new(origin.base, 0)), RmaFlavor, "dynamic");
         }
         window.unlock_all().unwrap();
@@ -84,7 +114,8 @@ fn calls_outside_their_epoch_are_refused() {
     on_shm(2, |runtime| {
         let bed = Bed::new(runtime, Flavor::Allocated, 1, false);
         let (window, me, other) = (&bed.window, runtime.rank(), 1 - runtime.rank());
-        let (plain, last) = (FenceHints::default(), FenceHints { last: true, ..FenceHints::default() });
+        let (plain, last) =
+            (FenceHints::default(), FenceHints { last: true, ..FenceHints::default() });
         let all_refused = || {
             refused(bed.put(other, 0, &[1]), RmaSync, "no epoch is open");
             refused(window.flush(other), RmaSync, "not locked");
@@ -126,7 +157,8 @@ fn calls_outside_their_epoch_are_refused() {
 #[test]
 fn what_one_rank_cannot_make_fails_on_all() {
     on_shm(3, |runtime| {
-        let (comm, odd, options) = (crate::Comm::world(runtime), runtime.rank() == 1, Options::default());
+        let (comm, odd, options) =
+            (crate::Comm::world(runtime), runtime.rank() == 1, Options::default());
         let most = farside_transport::memory_of_machine() as usize;
         for allocate in [Window::allocate, Window::allocate_shared] {
             refused(allocate(&comm, if odd { usize::MAX } else { 8 }, 1, &options), NoMem, "");

@@ -44,14 +44,20 @@ fn counts_hold(runtime: &Runtime, seed: u64, turns: usize, exclusive: Lock) -> b
     }
     let totals = bed.comm.all_gather_values([counted, bed.settled()[1]]).unwrap();
     bed.free();
-    whole && totals.iter().map(|total| total[0]).sum::<u64>() == totals.iter().map(|total| total[1]).sum()
+    whole
+        && totals.iter().map(|total| total[0]).sum::<u64>()
+            == totals.iter().map(|total| total[1]).sum()
 }
 
 #[test]
 fn locks_exclude_on_real_backends() {
     for settings in backends() {
         on_backend(&settings, 4, |runtime| {
-            assert!((0..2).all(|seed| counts_hold(runtime, seed, 100, Lock::Exclusive)), "{}", runtime.backend());
+            assert!(
+                (0..2).all(|seed| counts_hold(runtime, seed, 100, Lock::Exclusive)),
+                "{}",
+                runtime.backend()
+            );
         });
     }
 }
@@ -110,6 +116,8 @@ fn no_kind_of_lock_starves_another() {
     let (shared, exclusive) = (Some(Lock::Shared), Some(Lock::Exclusive));
     let contests = [(shared, exclusive), (exclusive, shared), (None, exclusive), (exclusive, None)];
     for (seed, (crowd, last)) in (0..12).zip(contests.into_iter().cycle()) {
-        on_sim(5, seed, SimOptions::default(), move |runtime| the_last_rank_gets_in(runtime, crowd, last));
+        on_sim(5, seed, SimOptions::default(), move |runtime| {
+            the_last_rank_gets_in(runtime, crowd, last)
+        });
     }
 }

@@ -83,7 +83,13 @@ impl Bed {
         self.comm.barrier().unwrap();
         let mut copy = vec![0u64; self.memory.len()];
         // SAFETY: both are as long.
-        unsafe { farside_transport::memory::copy(copy.as_mut_ptr().cast(), self.memory.cast(), 8 * copy.len()) };
+        unsafe {
+            farside_transport::memory::copy(
+                copy.as_mut_ptr().cast(),
+                self.memory.cast(),
+                8 * copy.len(),
+            )
+        };
         self.comm.barrier().unwrap();
         copy
     }

@@ -31,7 +31,10 @@ fn issue(bed: &Bed, step: &Step) -> Buffers {
         count: step.here.count,
         datatype: &step.here.datatype,
     });
-    let place = Place { datatype: &step.there.datatype, ..bed.place(step.target, step.at, step.there.count) };
+    let place = Place {
+        datatype: &step.there.datatype,
+        ..bed.place(step.target, step.at, step.there.count)
+    };
     let window = &bed.window;
     // SAFETY: the caller keeps the buffers, untouched, until the epoch is over.
     unsafe {
@@ -42,7 +45,14 @@ fn issue(bed: &Bed, step: &Step) -> Buffers {
             Kind::GetAccumulate(op) => window.get_accumulate(operand, result, place, op),
             Kind::Swap(compare) => {
                 let compare = (&raw const compare).cast();
-                window.compare_and_swap(operand.base, compare, result.base, Element::U64, place.rank, place.disp)
+                window.compare_and_swap(
+                    operand.base,
+                    compare,
+                    result.base,
+                    Element::U64,
+                    place.rank,
+                    place.disp,
+                )
             }
             Kind::Flush => window.flush(step.target),
         }
@@ -97,7 +107,8 @@ fn mistakes(runtime: &Runtime, flavor: Flavor, seed: u64, len: usize) -> Vec<Syn
     // On a network each word of a word window is an operation of its own.
     let rounds = generate(seed, runtime.size(), len, if as_words { 12 } else { len });
     let bed = Bed::new(runtime, flavor, len, as_words);
-    let wrong = rounds.iter().filter(|round| !agrees(&bed, round)).map(|round| round.sync).collect();
+    let wrong =
+        rounds.iter().filter(|round| !agrees(&bed, round)).map(|round| round.sync).collect();
     bed.free();
     wrong
 }
@@ -116,7 +127,9 @@ fn programs_agree_with_the_model_on_real_backends() {
 
 #[test]
 fn programs_agree_with_the_model_on_shared_windows() {
-    on_shm(4, |runtime| (0..4).for_each(|seed| assert_eq!(mistakes(runtime, Flavor::Shared, seed, 3000), [])));
+    on_shm(4, |runtime| {
+        (0..4).for_each(|seed| assert_eq!(mistakes(runtime, Flavor::Shared, seed, 3000), []))
+    });
 }
 
 #[test]

@@ -56,7 +56,8 @@ pub(super) struct Round {
 impl Shape {
     /// `len` different words among the first `room`.
     fn random(random: &mut Rng, len: usize, room: usize) -> Self {
-        let block = (1..=len).rev().find(|block| len.is_multiple_of(*block) && random.bool()).unwrap_or(1);
+        let block =
+            (1..=len).rev().find(|block| len.is_multiple_of(*block) && random.bool()).unwrap_or(1);
         let blocks = len / block;
         let stride = random.usize(block..=room / blocks);
         let mut starts: Vec<usize> = (0..blocks).map(|index| index * stride).collect();
@@ -129,7 +130,9 @@ impl Writer {
         match self.random.u8(..5) {
             0 => self.step(Kind::Put, owner, zone),
             1 => (0..ranks).for_each(|origin| self.step(Kind::Get, origin, zone)),
-            2 => (0..2 * ranks).for_each(|turn| self.step(Kind::Accumulate(op), turn % ranks, zone)),
+            2 => {
+                (0..2 * ranks).for_each(|turn| self.step(Kind::Accumulate(op), turn % ranks, zone))
+            }
             3 if !matches!(sync, Sync::Fence | Sync::Groups) => {
                 for kind in [Kind::Put, Kind::Flush, Kind::Accumulate(op), Kind::Flush, Kind::Get] {
                     self.step(kind, owner, zone);
@@ -154,8 +157,10 @@ impl Writer {
 /// A round in each kind of epoch, for `ranks` ranks of `len` words.
 pub(super) fn generate(seed: u64, ranks: usize, len: usize, most_atomic: usize) -> Vec<Round> {
     let memory = vec![vec![0; len]; ranks];
-    let mut writer = Writer { random: Rng::with_seed(seed), memory, most_atomic, steps: Vec::new() };
-    let mut syncs = [Sync::Fence, Sync::Groups, Sync::LockAll, Sync::SharedLocks, Sync::ExclusiveLocks];
+    let mut writer =
+        Writer { random: Rng::with_seed(seed), memory, most_atomic, steps: Vec::new() };
+    let mut syncs =
+        [Sync::Fence, Sync::Groups, Sync::LockAll, Sync::SharedLocks, Sync::ExclusiveLocks];
     writer.random.shuffle(&mut syncs);
     let round = |sync| {
         for target in 0..ranks {

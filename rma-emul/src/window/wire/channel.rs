@@ -71,7 +71,12 @@ impl Channels {
     }
 
     /// Takes an answer or a fault from `peer`.
-    pub(crate) fn answered(&mut self, requests: &mut Requests, peer: Rank, message: &[u8]) -> Result<()> {
+    pub(crate) fn answered(
+        &mut self,
+        requests: &mut Requests,
+        peer: Rank,
+        message: &[u8],
+    ) -> Result<()> {
         let channel = self.to(peer);
         let understood = match message.split_at_checked(PREAMBLE) {
             Some((preamble, order)) if preamble[1] == FAULT => channel.take_refusal(order),
@@ -86,7 +91,13 @@ impl Channels {
     }
 
     /// Notes that the operation which was posted as `serial` is locally complete.
-    pub(crate) fn finished(&mut self, requests: &mut Requests, peer: Rank, serial: u64, outcome: Result<()>) {
+    pub(crate) fn finished(
+        &mut self,
+        requests: &mut Requests,
+        peer: Rank,
+        serial: u64,
+        outcome: Result<()>,
+    ) {
         let channel = self.to(peer);
         let window = channel.posted[(serial - channel.posted_before) as usize].take();
         if let (Some(window), Err(error)) = (window, outcome) {
@@ -263,7 +274,8 @@ impl Channel {
             }
             self.batch[1] = ANSWER_WANTED;
             self.awaited.push_back(std::mem::take(&mut self.batch_sinks));
-            (self.batch_answer, self.unconfirmed_writes, self.unconfirmed_signals) = (0, false, false);
+            (self.batch_answer, self.unconfirmed_writes, self.unconfirmed_signals) =
+                (0, false, false);
             if fetches {
                 self.last_fetch = self.answers + self.awaited.len() as u64;
             }
@@ -288,7 +300,12 @@ impl Channel {
 
     /// Whether an atomic of `class` on a word can be posted now and still take effect in order.
     /// If so, it must be the next post. If not, it can after remote completion.
-    pub(in super::super) fn claim_word(&mut self, window: u32, offset: usize, class: Commuting) -> bool {
+    pub(in super::super) fn claim_word(
+        &mut self,
+        window: u32,
+        offset: usize,
+        class: Commuting,
+    ) -> bool {
         if self.posted_before >= self.last_flush && self.settled_before < self.last_flush {
             self.settled_before = self.last_flush;
             self.claims.retain(|_, claim| claim.1 >= self.settled_before);

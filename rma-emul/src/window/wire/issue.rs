@@ -33,7 +33,11 @@ impl Orders<'_> {
 impl Checked<'_> {
     #[inline]
     fn order(&self, action: Action, run: Run) -> Order {
-        Order::new(action, self.route.window, Run { offset: self.offset.wrapping_add(run.offset), ..run })
+        Order::new(
+            action,
+            self.route.window,
+            Run { offset: self.offset.wrapping_add(run.offset), ..run },
+        )
     }
 }
 
@@ -114,7 +118,14 @@ impl Window {
         let mut walk = target.walk();
         while let Some(run) = walk.next(1 << 30) {
             // SAFETY: a check fetches no bytes.
-            unsafe { self.ask(target.route, Action::Check, target.order(Action::Check, run), std::ptr::null_mut())? };
+            unsafe {
+                self.ask(
+                    target.route,
+                    Action::Check,
+                    target.order(Action::Check, run),
+                    std::ptr::null_mut(),
+                )?
+            };
         }
         Ok(())
     }
@@ -132,7 +143,14 @@ impl Window {
     ) -> Result<()> {
         let run = Run { stride: len as isize, ..Run::block(address, 0) };
         // SAFETY: the caller lends `found`, which is what a look-up fetches.
-        unsafe { self.ask(route, Action::LookUp, Order::new(Action::LookUp, route.window, run), found.cast()) }
+        unsafe {
+            self.ask(
+                route,
+                Action::LookUp,
+                Order::new(Action::LookUp, route.window, run),
+                found.cast(),
+            )
+        }
     }
 
     /// # Safety
@@ -148,7 +166,12 @@ impl Window {
     }
 
     /// Sends `signal` for a control word of `rank` now, behind all earlier orders.
-    pub(in super::super) fn order_signal(&self, rank: usize, signal: Atomic, flush_follows: bool) -> Result<()> {
+    pub(in super::super) fn order_signal(
+        &self,
+        rank: usize,
+        signal: Atomic,
+        flush_follows: bool,
+    ) -> Result<()> {
         let route = self.route(rank)?;
         self.when_room(route, |channel, link| {
             // SAFETY: nothing is fetched.

@@ -122,7 +122,10 @@ impl Order {
             Action::Signal | Action::FetchSignal => (8, 8),
             _ => (bytes, bytes),
         };
-        (if self.has_payload != 0 { payload } else { 0 }, if action.fetches() { fetched } else { 0 })
+        (
+            if self.has_payload != 0 { payload } else { 0 },
+            if action.fetches() { fetched } else { 0 },
+        )
     }
 }
 

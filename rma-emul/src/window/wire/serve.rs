@@ -36,11 +36,20 @@ pub(crate) fn serve(
     let answer = &mut answer[..link.caps(from).max_message];
     match serve_all(exposures, link, from, message, answer) {
         Some(()) => Ok(()),
-        None => bail!(Other, "rank {from} sent orders that make no sense, or for a window that is freed"),
+        None => bail!(
+            Other,
+            "rank {from} sent orders that make no sense, or for a window that is freed"
+        ),
     }
 }
 
-fn serve_all(exposures: &Exposures, link: &mut Link, from: Rank, mut message: &[u8], answer: &mut [u8]) -> Option<()> {
+fn serve_all(
+    exposures: &Exposures,
+    link: &mut Link,
+    from: Rank,
+    mut message: &[u8],
+    answer: &mut [u8],
+) -> Option<()> {
     let preamble = message.split_off(..PREAMBLE)?;
     answer[..2].copy_from_slice(&[kind::WINDOW_ANSWERS, 0]);
     let mut answered = PREAMBLE;
@@ -52,7 +61,8 @@ fn serve_all(exposures: &Exposures, link: &mut Link, from: Rank, mut message: &[
         let (payload, fetched) = order.sizes(action);
         let payload = message.split_off(..payload)?;
         let verdict_len = usize::from(action.fetches());
-        let (verdict, fetched) = answer.get_mut(answered..answered + verdict_len + fetched)?.split_at_mut(verdict_len);
+        let (verdict, fetched) =
+            answer.get_mut(answered..answered + verdict_len + fetched)?.split_at_mut(verdict_len);
         answered += verdict_len + fetched.len();
         let exposure = exposures.get(order.window)?;
         match carry_out(exposure, exposures.blocks.layout, action, order, payload, fetched) {
@@ -120,7 +130,8 @@ fn carry_out(
 }
 
 fn kernel_of(exposure: &Exposure, order: Order, payload: &[u8]) -> Option<Kernel> {
-    let (op, element, run) = (Op::from_code(order.op)?, Element::from_code(order.element)?, order.run());
+    let (op, element, run) =
+        (Op::from_code(order.op)?, Element::from_code(order.element)?, order.run());
     let fits = whole(run.len, element) == run.len
         && run.len > 0
         && (op == Op::NoOp || payload.len() == run.bytes())
@@ -138,7 +149,8 @@ fn is_swap(exposure: &Exposure, run: Run, payload: &[u8]) -> bool {
 fn signal_of(layout: Layout, order: Order, payload: &[u8]) -> Option<Atomic> {
     let word = layout.word_at(order.offset as usize)?;
     let op = *AtomicOp::ALL.get(usize::from(order.op))?;
-    let mut atomic = Atomic::new(word.offset(), Scalar::U64, op, u64::from_ne_bytes(payload.try_into().ok()?));
+    let mut atomic =
+        Atomic::new(word.offset(), Scalar::U64, op, u64::from_ne_bytes(payload.try_into().ok()?));
     atomic.compare = order.stride as u64;
     Some(atomic)
 }
@@ -146,7 +158,9 @@ fn signal_of(layout: Layout, order: Order, payload: &[u8]) -> Option<Atomic> {
 fn look_up(exposure: &Exposure, run: Run) -> Attached {
     let start = run.offset as usize;
     let region = match &exposure.memory {
-        Memory::Attached(regions) => region_with(regions, start..start.saturating_add(run.stride as usize)),
+        Memory::Attached(regions) => {
+            region_with(regions, start..start.saturating_add(run.stride as usize))
+        }
         _ => None,
     };
     region.map_or(Attached::zeroed(), |region| Attached {
@@ -169,7 +183,8 @@ unsafe fn accumulate(
 ) {
     let mut done = 0;
     let mut apply = |piece: Run| {
-        let (operand, fetched) = (operand.wrapping_add(done), fetched.map(|at| at.wrapping_add(done)));
+        let (operand, fetched) =
+            (operand.wrapping_add(done), fetched.map(|at| at.wrapping_add(done)));
         // SAFETY: the pieces are whole elements of the run, in order, and none exceeds `PIECE`.
         unsafe { apply::accumulate(exposure.exclusion(), kernel, (base, piece), operand, fetched) };
         done += piece.bytes();

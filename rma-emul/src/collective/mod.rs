@@ -1,0 +1,205 @@
+//! Collective operations.
+//!
+//! A [`Collective`] is checked and turned into a schedule, which the engine runs. Blocking,
+//! non-blocking and persistent calls differ only in what they do with the schedule.
+#![allow(unsafe_code)]
+
+mod call;
+mod movement;
+mod plan;
+mod reduction;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+use bytemuck::Pod;
+use farside_transport::LocalSpan;
+
+use plan::Partition;
+pub(crate) use plan::{Plan, zeroed};
+pub(crate) use schedule::{Collectives, Label};
+
+use crate::comm::Channel;
+use crate::datatype::Buffer;
+use crate::engine::Engine;
+use crate::op::Reduction;
+use crate::{Comm, Group, Persistent, Request, Result, Runtime};
+
+/// The rank that a collective's data comes from or goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Root {
+    /// A rank of the communicator, or of an intercommunicator's remote group.
+    Rank(usize),
+    /// On an intercommunicator, this rank (`MPI_ROOT`).
+    Here,
+    /// On an intercommunicator, another rank of this group (`MPI_PROC_NULL`).
+    Beside,
+}
+
+/// A buffer for each peer or neighbor, in their order.
+#[derive(Clone, Copy, Debug)]
+pub enum Blocks<'a> {
+    /// The first, which the others follow with as many items each.
+    Even(Buffer<'a>),
+    /// All of them, as MPI's `v` and `w` forms describe them.
+    Each(&'a [Buffer<'a>]),
+}
+
+/// The arguments of a reduction.
+#[derive(Clone, Copy, Debug)]
+pub struct Operands<'a> {
+    /// The base of this rank's items, or `None` if they are in `receive` (`MPI_IN_PLACE`).
+    pub send: Option<*const u8>,
+    /// Where the result goes. Its datatype and count are those of `send` too.
+    pub receive: Buffer<'a>,
+    /// How items combine.
+    pub reduction: &'a Reduction,
+}
+
+/// A collective operation with its arguments. `None` for a buffer is `MPI_IN_PLACE`. What MPI calls
+/// significant only at the root is ignored elsewhere.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "the fields are MPI's arguments")]
+pub enum Collective<'a> {
+    /// `MPI_Barrier`.
+    Barrier,
+    /// `MPI_Bcast`.
+    Broadcast { buffer: Buffer<'a>, root: Root },
+    /// `MPI_Gather` and `MPI_Gatherv`.
+    Gather { send: Option<Buffer<'a>>, receive: Blocks<'a>, root: Root },
+    /// `MPI_Scatter` and `MPI_Scatterv`.
+    Scatter { send: Blocks<'a>, receive: Option<Buffer<'a>>, root: Root },
+    /// `MPI_Allgather` and `MPI_Allgatherv`.
+    AllGather { send: Option<Buffer<'a>>, receive: Blocks<'a> },
+    /// `MPI_Alltoall`, `MPI_Alltoallv` and `MPI_Alltoallw`.
+    AllToAll { send: Option<Blocks<'a>>, receive: Blocks<'a> },
+    /// `MPI_Reduce`.
+    Reduce { operands: Operands<'a>, root: Root },
+    /// `MPI_Allreduce`. Every rank gets the same bits.
+    AllReduce(Operands<'a>),
+    /// `MPI_Reduce_scatter`, with each rank's count, or without them `MPI_Reduce_scatter_block`.
+    /// The operands' count is this rank's, and the input has the sum of all.
+    ReduceScatter { operands: Operands<'a>, counts: Option<&'a [usize]> },
+    /// `MPI_Scan`.
+    Scan(Operands<'a>),
+    /// `MPI_Exscan`.
+    ExclusiveScan(Operands<'a>),
+}
+
+/// Every rank calls a communicator's collectives in the same order.
+impl Comm {
+    /// Collective: waits until every rank has called it (`MPI_Barrier`).
+    pub fn barrier(&self) -> Result<()> {
+        self.run_plan(None, |plan| {
+            plan.barrier(self.everyone());
+            Ok(())
+        })
+    }
+
+    /// Collective: every rank's value, in rank order (`MPI_Allgather`).
+    pub fn all_gather_values<T: Pod>(&self, mine: T) -> Result<Vec<T>> {
+        self.require_intra("gathering values")?;
+        self.gather_among(self.group(), mine)
+    }
+
+    pub(crate) fn gather_among<T: Pod>(&self, team: &Group, mine: T) -> Result<Vec<T>> {
+        let mut all = vec![mine; team.size()];
+        let whole = LocalSpan::new(all.as_mut_ptr().cast(), size_of_val(&*all));
+        self.run_plan(None, |plan| {
+            plan.circulate(team, whole, &Partition::equal(size_of::<T>(), team.size())?, None);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Collective: does this rank's part of `collective`, after which its buffers are free.
+    ///
+    /// # Errors
+    /// If an argument is wrong, and then nothing was sent. If a peer sent more than there was room
+    /// for.
+    ///
+    /// # Safety
+    /// During the call, what it sends from is readable and unchanged, and what it receives into is
+    /// writable and not otherwise used.
+    #[inline]
+    pub unsafe fn run(&self, collective: &Collective<'_>) -> Result<()> {
+        // SAFETY: the schedule ends within the call.
+        self.run_plan(None, |plan| unsafe { call::write(plan, self, collective) })
+    }
+
+    /// Collective: starts `collective` (`MPI_Ibarrier` and its kin).
+    ///
+    /// # Safety
+    /// As for [`run`](Self::run), until the operation completes. Datatypes, lists of counts and
+    /// the reduction are needed only during the call.
+    pub unsafe fn start(&self, collective: &Collective<'_>) -> Result<Request> {
+        // SAFETY: the caller lends the buffers until the schedule ends.
+        self.start_plan(|plan| unsafe { call::write(plan, self, collective) })
+    }
+
+    /// Collective: prepares `collective` (`MPI_Barrier_init` and its kin). Ranks may start prepared
+    /// collectives in different orders.
+    ///
+    /// # Safety
+    /// As for [`start`](Self::start), each time it is started.
+    pub unsafe fn prepare(&self, collective: &Collective<'_>) -> Result<Persistent> {
+        let index = self.runtime().with(|engine| {
+            // SAFETY: the caller lends the buffers whenever the schedule runs.
+            let write = |plan: &mut Plan<'_>| unsafe { call::write(plan, self, collective) };
+            engine.plan(self.next_label(engine), true, write)
+        })??;
+        let prepared = Prepared { runtime: self.runtime().clone(), index };
+        Ok(Persistent::new(move || prepared.start()))
+    }
+
+    #[inline]
+    fn next_label(&self, engine: &Engine) -> Label {
+        Label { context: self.context(Channel::Collectives), tag: self.next_collective(engine) }
+    }
+
+    /// Runs what `write` plans, as the next collective unless it has a `label`.
+    #[inline]
+    pub(crate) fn run_plan(
+        &self,
+        label: Option<Label>,
+        write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = self.runtime().complete(|engine| {
+            let label = label.unwrap_or_else(|| self.next_label(engine));
+            let index = engine.plan(label, false, write)?;
+            engine.launch(index)
+        });
+        outcome.map(drop)
+    }
+
+    pub(crate) fn start_plan(
+        &self,
+        write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<Request> {
+        let id = self.runtime().with(|engine| {
+            let index = engine.plan(self.next_label(engine), false, write)?;
+            engine.launch(index)
+        })??;
+        Ok(Request::new(self.runtime(), id))
+    }
+}
+
+/// A schedule that the engine keeps until this is dropped.
+struct Prepared {
+    runtime: Runtime,
+    index: usize,
+}
+
+impl Prepared {
+    fn start(&self) -> Result<Request> {
+        Ok(Request::new(&self.runtime, self.runtime.with(|engine| engine.launch(self.index))??))
+    }
+}
+
+impl Drop for Prepared {
+    fn drop(&mut self) {
+        // Without an engine there is nothing left to free.
+        let _ = self.runtime.with(|engine| engine.collectives.forget(self.index));
+    }
+}

@@ -1,0 +1,235 @@
+//! Running schedules: one rank's sends, receives and local work in a collective.
+#![allow(unsafe_code)]
+
+use farside_transport::{LocalSpan, Rank};
+
+use super::Plan;
+use crate::engine::{Driver, Engine};
+use crate::error::bail;
+use crate::message::{Data, Envelope, Waiter};
+use crate::op::Reducer;
+use crate::request::RequestId;
+use crate::{Comm, Error, Result, Status};
+
+/// Scratch memory up to this size is kept for the next collective, which spares it page faults.
+const KEPT_SCRATCH_BYTES: usize = 16 << 20;
+/// Beyond this many, idle schedules keep no scratch memory at all.
+const KEPT_SCHEDULES: usize = 2;
+
+/// Peers are world ranks. Sends and receives only start, and run on until the next `Wait`.
+pub(super) enum Step {
+    Send(Rank, Data),
+    Receive(Rank, Data),
+    Wait,
+    Copy {
+        to: Data,
+        from: Data,
+    },
+    /// Sets the packed items of `inout` to `input op inout`.
+    Reduce {
+        input: LocalSpan,
+        inout: LocalSpan,
+        count: usize,
+    },
+}
+
+/// What keeps one collective's messages apart from all others.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Label {
+    pub(crate) context: u64,
+    pub(crate) tag: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Schedule {
+    pub(super) steps: Vec<Step>,
+    pub(super) scratch: Vec<Vec<u128>>,
+    pub(super) reducer: Option<Reducer>,
+    pub(super) runs_user_code: bool,
+    /// A communicator that the steps write to.
+    pub(super) kept: Option<Comm>,
+    label: Label,
+    next: usize,
+}
+
+#[derive(Default)]
+struct Slot {
+    /// Lent out while it runs.
+    schedule: Option<Box<Schedule>>,
+    /// While it has been started and has not finished.
+    request: Option<RequestId>,
+    /// Its sends and receives that have not ended.
+    outstanding: usize,
+    /// The first failure. The steps go on regardless, so that no other rank hangs.
+    failure: Option<Error>,
+    persistent: bool,
+}
+
+/// The engine's part for collectives. Slots are reused with their memory, so that a small
+/// collective allocates nothing.
+#[derive(Default)]
+pub(crate) struct Collectives {
+    slots: Vec<Slot>,
+    idle: Vec<usize>,
+    /// Schedules that wait for nothing but their turn.
+    runnable: Vec<usize>,
+    /// Those that only an application's thread may go on with.
+    deferred: Vec<usize>,
+    running: usize,
+}
+
+impl Collectives {
+    /// A send or a receive of the schedule `index` has ended.
+    #[inline]
+    pub(crate) fn note(&mut self, index: usize, outcome: Result<Status>) {
+        let slot = &mut self.slots[index];
+        if let Err(error) = outcome {
+            slot.failure.get_or_insert(error);
+        }
+        slot.outstanding -= 1;
+        if slot.outstanding == 0 && slot.schedule.is_some() {
+            self.runnable.push(index);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn has_runnable(&self, driver: Driver) -> bool {
+        !self.runnable.is_empty() || driver == Driver::Application && !self.deferred.is_empty()
+    }
+
+    /// Whether any has been started and has not finished.
+    #[inline]
+    pub(crate) fn is_busy(&self) -> bool {
+        self.running > 0
+    }
+
+    /// The schedule `index` will not be started again.
+    pub(super) fn forget(&mut self, index: usize) {
+        self.slots[index].persistent = false;
+        if self.slots[index].request.is_none() {
+            self.recycle(index);
+        }
+    }
+
+    #[inline]
+    fn recycle(&mut self, index: usize) {
+        if let Some(schedule) = &mut self.slots[index].schedule {
+            schedule.steps.clear();
+            (schedule.reducer, schedule.kept) = (None, None);
+            let bytes: usize = schedule.scratch.iter().map(|it| size_of_val(&**it)).sum();
+            if bytes > KEPT_SCRATCH_BYTES || self.idle.len() >= KEPT_SCHEDULES {
+                schedule.scratch.clear();
+            }
+        }
+        self.idle.push(index);
+    }
+}
+
+impl Engine {
+    /// Has `write` fill a schedule, and returns its index.
+    #[inline]
+    pub(super) fn plan(
+        &mut self,
+        label: Label,
+        persistent: bool,
+        write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<usize> {
+        let collectives = &mut self.collectives;
+        let index = collectives.idle.pop().unwrap_or_else(|| {
+            collectives.slots.push(Slot::default());
+            collectives.slots.len() - 1
+        });
+        let slot = &mut collectives.slots[index];
+        slot.persistent = persistent;
+        let schedule = slot.schedule.get_or_insert_default();
+        schedule.label = label;
+        write(&mut Plan::new(schedule)).inspect_err(|_| collectives.recycle(index))?;
+        Ok(index)
+    }
+
+    /// Starts the schedule `index` from its first step.
+    #[inline]
+    pub(super) fn launch(&mut self, index: usize) -> Result<RequestId> {
+        let slot = &mut self.collectives.slots[index];
+        if slot.request.is_some() {
+            bail!(Request, "the collective was started before, and has not completed");
+        }
+        let id = *slot.request.insert(self.requests.start());
+        self.collectives.running += 1;
+        self.advance(index, Driver::Application);
+        Ok(id)
+    }
+
+    pub(crate) fn run_schedules(&mut self, driver: Driver) {
+        if driver == Driver::Application {
+            while let Some(index) = self.collectives.deferred.pop() {
+                self.advance(index, driver);
+            }
+        }
+        while let Some(index) = self.collectives.runnable.pop() {
+            self.advance(index, driver);
+        }
+    }
+
+    /// Takes steps until one must wait.
+    fn advance(&mut self, index: usize, driver: Driver) {
+        let Some(mut schedule) = self.collectives.slots[index].schedule.take() else { return };
+        let (Label { context, tag }, waiter) = (schedule.label, Waiter::Schedule(index));
+        let envelope = |source: Rank| Envelope { context, source: source as u32, tag };
+        let finished = loop {
+            let outstanding = &mut self.collectives.slots[index].outstanding;
+            match schedule.steps.get(schedule.next) {
+                None | Some(Step::Wait) if *outstanding > 0 => break false,
+                None => break true,
+                Some(Step::Wait) => {}
+                Some(Step::Send(peer, data)) => {
+                    let (envelope, mut data) = (envelope(self.messages.rank), data.clone());
+                    if !self.try_send(*peer, envelope, &mut data) {
+                        self.collectives.slots[index].outstanding += 1;
+                        self.offer(*peer, envelope, data, waiter);
+                    }
+                }
+                Some(Step::Receive(peer, data)) => {
+                    *outstanding += 1;
+                    self.receive(envelope(*peer), data.clone(), waiter);
+                }
+                Some(Step::Copy { to, from }) => to.clone().fill(from.clone()),
+                Some(Step::Reduce { .. })
+                    if schedule.runs_user_code && driver == Driver::Helper =>
+                {
+                    // Otherwise the last of them to end brings it back.
+                    if *outstanding == 0 {
+                        self.collectives.deferred.push(index);
+                    }
+                    break false;
+                }
+                Some(Step::Reduce { input, inout, count }) => {
+                    let reducer = schedule.reducer.as_ref().expect("a plan reduces with a reducer");
+                    // SAFETY: the plan gave two separate spans of `count` items, each of its own
+                    // scratch memory or of the buffers that were lent to the collective.
+                    unsafe { reducer.apply(input.base, inout.base, *count) };
+                }
+            }
+            schedule.next += 1;
+        };
+        if finished {
+            schedule.next = 0;
+        }
+        self.collectives.slots[index].schedule = Some(schedule);
+        if finished {
+            self.conclude(index);
+        }
+    }
+
+    #[inline]
+    fn conclude(&mut self, index: usize) {
+        let slot = &mut self.collectives.slots[index];
+        if let Some(id) = slot.request.take() {
+            self.requests.finish(id, slot.failure.take().map_or(Ok(Status::default()), Err));
+        }
+        if !slot.persistent {
+            self.collectives.recycle(index);
+        }
+        self.collectives.running -= 1;
+    }
+}

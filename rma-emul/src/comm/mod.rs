@@ -1,0 +1,185 @@
+//! Communicators, with their groups and topologies.
+
+mod construct;
+mod group;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+pub use group::{Group, Likeness, RankRange};
+
+use crate::Runtime;
+use crate::engine::Engine;
+
+const WORLD: u64 = 0;
+const ALONE: u64 = 1;
+const FIRST_DRAWN: u64 = 2;
+
+/// The kinds of a communicator's traffic, which never match one another.
+#[derive(Clone, Copy)]
+pub(crate) enum Channel {
+    Messages,
+    Collectives,
+    /// Constructors that only some of its ranks call, told apart by a user's tag.
+    Tagged,
+}
+
+/// A group of ranks with a private space for messages (`MPI_Comm`). Clones are the same
+/// communicator, and dropping the last frees it without any communication (`MPI_Comm_free`).
+#[derive(Clone)]
+pub struct Comm(Arc<Inner>);
+
+struct Inner {
+    runtime: Runtime,
+    group: Group,
+    rank: usize,
+    inter: Option<Inter>,
+    /// Unique in the job, but for communicators with no member in common. It is written after
+    /// construction only by a duplication that is still under way.
+    id: AtomicU64,
+    /// The number of collectives that have been started, changed under the engine's lock.
+    collectives: AtomicU32,
+}
+
+/// What only an intercommunicator has.
+#[derive(Clone)]
+struct Inter {
+    remote: Group,
+    /// Both groups, in an order that they agree on.
+    both: Group,
+}
+
+/// The engine's part for communicators.
+#[derive(Default)]
+pub(crate) struct Comms {
+    ids_drawn: u64,
+    /// Kept here because [`Comm::world`] can be called any number of times.
+    world_collectives: AtomicU32,
+}
+
+impl Comm {
+    /// All ranks of the job (`MPI_COMM_WORLD`).
+    pub fn world(runtime: &Runtime) -> Self {
+        let group = Group::consecutive(0, runtime.size(), runtime.rank());
+        Self(Arc::new(Inner::new(runtime, group, WORLD)))
+    }
+
+    /// This rank alone (`MPI_COMM_SELF`).
+    pub fn alone(runtime: &Runtime) -> Self {
+        let group = Group::consecutive(runtime.rank(), 1, runtime.rank());
+        Self(Arc::new(Inner::new(runtime, group, ALONE)))
+    }
+
+    /// The runtime that carries its traffic.
+    #[inline]
+    pub fn runtime(&self) -> &Runtime {
+        &self.0.runtime
+    }
+
+    /// This process's rank (`MPI_Comm_rank`).
+    #[inline]
+    pub fn rank(&self) -> usize {
+        self.0.rank
+    }
+
+    /// The number of ranks in its own group (`MPI_Comm_size`).
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.0.group.size()
+    }
+
+    /// Its own group (`MPI_Comm_group`).
+    #[inline]
+    pub fn group(&self) -> &Group {
+        &self.0.group
+    }
+
+    /// Whether it joins two groups (`MPI_Comm_test_inter`).
+    #[inline]
+    pub fn is_inter(&self) -> bool {
+        self.0.inter.is_some()
+    }
+
+    /// The other group of an intercommunicator (`MPI_Comm_remote_group`).
+    #[inline]
+    pub fn remote_group(&self) -> Option<&Group> {
+        self.0.inter.as_ref().map(|inter| &inter.remote)
+    }
+
+    /// The group whose ranks name sources and destinations: the remote one, if there is one.
+    #[inline]
+    pub fn peers(&self) -> &Group {
+        self.remote_group().unwrap_or(self.group())
+    }
+
+    /// Every process that takes part in its collectives.
+    #[inline]
+    pub(crate) fn everyone(&self) -> &Group {
+        self.0.inter.as_ref().map_or(self.group(), |inter| &inter.both)
+    }
+
+    /// How alike they are (`MPI_Comm_compare`).
+    pub fn compare(&self, other: &Self) -> Likeness {
+        let groups = self.group().compare(other.group()).min(self.peers().compare(other.peers()));
+        if self.id() == other.id() { groups } else { groups.min(Likeness::Congruent) }
+    }
+
+    #[inline]
+    fn id(&self) -> u64 {
+        self.0.id.load(Relaxed)
+    }
+
+    #[inline]
+    pub(crate) fn context(&self, channel: Channel) -> u64 {
+        self.id() << 2 | channel as u64
+    }
+
+    /// The tag of the next collective.
+    #[inline]
+    pub(crate) fn next_collective(&self, engine: &Engine) -> u32 {
+        let count = match self.id() {
+            WORLD => &engine.comms.world_collectives,
+            _ => &self.0.collectives,
+        };
+        let tag = count.load(Relaxed);
+        count.store((tag + 1) & i32::MAX as u32, Relaxed);
+        tag
+    }
+
+    /// An id that no rank has drawn or will. With a million ranks, each has 2^42 of them.
+    fn draw_id(&self) -> crate::Result<u64> {
+        let runtime = self.runtime();
+        let turn = runtime.with(|engine| {
+            engine.comms.ids_drawn += 1;
+            engine.comms.ids_drawn - 1
+        })?;
+        Ok(FIRST_DRAWN + turn * runtime.size() as u64 + runtime.rank() as u64)
+    }
+}
+
+impl Inner {
+    fn new(runtime: &Runtime, group: Group, id: u64) -> Self {
+        Self {
+            runtime: runtime.clone(),
+            rank: group.rank().expect("a process has only communicators that it is a member of"),
+            group,
+            inter: None,
+            id: id.into(),
+            collectives: 0.into(),
+        }
+    }
+}
+
+impl fmt::Debug for Comm {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Comm")
+            .field("rank", &self.rank())
+            .field("size", &self.size())
+            .field("remote_size", &self.remote_group().map(Group::size))
+            .finish_non_exhaustive()
+    }
+}

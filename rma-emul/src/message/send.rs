@@ -1,0 +1,165 @@
+//! The sender's side of the protocol.
+#![allow(unsafe_code)]
+
+use farside_transport::{Rank, Region};
+
+use super::wire::{CHUNK_HEADER, EAGER_HEADER, Offer, Packet};
+use super::{Data, EAGER_LIMIT, EAGER_OVERHEAD, Envelope, Waiter};
+use crate::Status;
+use crate::engine::Engine;
+use crate::request::Cancellable;
+
+/// A send that waits for its receiver, or is streaming to it.
+pub(super) struct Outflow {
+    peer: Rank,
+    envelope: Envelope,
+    data: Data,
+    /// The data, while the receiver may pull it.
+    region: Option<Region>,
+    /// Once cleared: the receiver's inflow, and the bytes that it still wants.
+    stream: Option<(u32, usize)>,
+    waiter: Waiter,
+}
+
+impl Engine {
+    /// Sends the message eagerly, if it is short and there is credit for it.
+    #[inline]
+    pub(crate) fn try_send(&mut self, peer: Rank, envelope: Envelope, data: &mut Data) -> bool {
+        let len = data.len();
+        if !self.pay(peer, len) {
+            return false;
+        }
+        if EAGER_HEADER + len <= self.link.caps(peer).max_message {
+            let payload = data.read(len, &mut self.messages.staging);
+            Packet::Eager { envelope, ticket: None, payload }.send(&mut self.link, peer);
+        } else {
+            self.send_in_pieces(peer, envelope, data);
+        }
+        true
+    }
+
+    #[inline]
+    fn pay(&mut self, peer: Rank, len: usize) -> bool {
+        let credit = &mut self.messages.accounts[peer].credit;
+        let affordable = len <= EAGER_LIMIT && len + EAGER_OVERHEAD <= *credit;
+        if affordable {
+            *credit -= len + EAGER_OVERHEAD;
+        }
+        affordable
+    }
+
+    fn send_in_pieces(&mut self, peer: Rank, envelope: Envelope, data: &mut Data) {
+        Packet::Head { envelope, len: data.len() }.send(&mut self.link, peer);
+        let room = self.link.caps(peer).max_message - CHUNK_HEADER;
+        while data.len() > 0 {
+            let payload = data.read(room, &mut self.messages.staging);
+            Packet::Tail { payload }.send(&mut self.link, peer);
+        }
+    }
+
+    /// Starts a send that ends only after a receive has matched it.
+    pub(crate) fn offer(&mut self, peer: Rank, envelope: Envelope, mut data: Data, waiter: Waiter) {
+        let (len, caps) = (data.len(), *self.link.caps(peer));
+        let ticket = self.messages.outflows.vacant_key() as u32;
+        let mut region = None;
+        if EAGER_HEADER + len <= caps.max_message && self.pay(peer, len) {
+            let payload = data.read(len, &mut self.messages.staging);
+            Packet::Eager { envelope, ticket: Some(ticket), payload }.send(&mut self.link, peer);
+        } else {
+            if let Some(span) = data.dense()
+                && caps.reaches_registered
+                && len > caps.max_message.max(caps.pack_below)
+                && peer != self.messages.rank
+            {
+                // SAFETY: the data is valid until the waiter is told, after the release. Memory
+                // that cannot be registered is streamed.
+                region = unsafe { self.link.transport.register(span) }.ok();
+            }
+            let offer = Offer { ticket, len, key: region.as_ref().map(Region::key) };
+            Packet::Offer { envelope, offer }.send(&mut self.link, peer);
+        }
+        self.messages.outflows.insert(Outflow {
+            peer,
+            envelope,
+            data,
+            region,
+            stream: None,
+            waiter,
+        });
+        if let Waiter::Request(id) = waiter {
+            self.requests.allow_cancel(id, Cancellable::Send(ticket));
+        }
+    }
+
+    /// The send with `ticket`, if it waits for word from `peer`.
+    fn awaiting(&mut self, peer: Rank, ticket: u32) -> Option<&mut Outflow> {
+        let outflow = self.messages.outflows.get_mut(ticket as usize)?;
+        (outflow.peer == peer && outflow.stream.is_none()).then_some(outflow)
+    }
+
+    pub(super) fn on_clear(
+        &mut self,
+        from: Rank,
+        ticket: u32,
+        inflow: u32,
+        len: usize,
+    ) -> Option<()> {
+        let outflow =
+            self.awaiting(from, ticket).filter(|it| (1..=it.data.len()).contains(&len))?;
+        outflow.stream = Some((inflow, len));
+        self.messages.streaming.push_back(ticket as usize);
+        Some(())
+    }
+
+    pub(super) fn on_done(&mut self, from: Rank, ticket: u32, cancelled: bool) -> Option<()> {
+        self.awaiting(from, ticket)?;
+        self.end_send(ticket as usize, cancelled);
+        Some(())
+    }
+
+    /// Copies what this rank has offered to itself.
+    pub(super) fn hand_over(&mut self, ticket: u32, into: Data) {
+        if let Some(outflow) = self.awaiting(self.messages.rank, ticket) {
+            into.fill(outflow.data.clone());
+            self.end_send(ticket as usize, false);
+        }
+    }
+
+    fn end_send(&mut self, ticket: usize, cancelled: bool) {
+        let Outflow { region, waiter, .. } = self.messages.outflows.remove(ticket);
+        if let Some(region) = region {
+            self.link.transport.release(region);
+        }
+        self.tell(waiter, Ok(Status { cancelled, ..Status::default() }));
+    }
+
+    /// Sends one chunk, and returns whether any peer had room for one.
+    pub(crate) fn stream(&mut self) -> bool {
+        let messages = &mut self.messages;
+        let has_room = |&ticket: &usize| !self.link.is_congested(messages.outflows[ticket].peer);
+        let Some(turn) = messages.streaming.iter().position(has_room) else { return false };
+        let ticket = messages.streaming[turn];
+        let Outflow { peer, data, stream: Some((inflow, wanted)), .. } =
+            &mut messages.outflows[ticket]
+        else {
+            unreachable!("only a cleared send streams")
+        };
+        let len = (self.link.caps(*peer).max_message - CHUNK_HEADER).min(*wanted);
+        let payload = data.read(len, &mut messages.staging);
+        Packet::Chunk { inflow: *inflow, payload }.send(&mut self.link, *peer);
+        *wanted -= len;
+        let is_last = *wanted == 0;
+        messages.streaming.remove(turn);
+        if is_last {
+            self.end_send(ticket, false);
+        } else {
+            messages.streaming.push_back(ticket);
+        }
+        true
+    }
+
+    pub(crate) fn cancel_send(&mut self, ticket: u32) {
+        let Outflow { peer, envelope, .. } = self.messages.outflows[ticket as usize];
+        Packet::Cancel { envelope, ticket }.send(&mut self.link, peer);
+    }
+}
