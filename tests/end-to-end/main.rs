@@ -3,6 +3,7 @@
 mod bench;
 mod compile;
 mod datatypes;
+mod examples;
 mod launch;
 mod launch_failures;
 mod launch_output;
