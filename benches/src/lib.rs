@@ -1,12 +1,13 @@
 //! Farside's benchmarks, as `farside bench` runs them.
 //!
-//! Measuring (`compare`) fills in `results`, from which `ratios` and `report` work.
+//! Measuring (`sweep` and `compare`) fills in `results`, from which `ratios` and `report` work.
 
 mod compare;
 mod job;
 mod ratios;
 mod report;
 mod results;
+mod sweep;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -70,6 +71,22 @@ pub struct Options {
     /// Also write every sample to DIR/results.json
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Be one of the two ranks of a sweep
+    #[arg(long, hide = true)]
+    as_rank: bool,
+}
+
+impl Options {
+    fn plan(&self, rounds: usize) -> compare::Plan<'_> {
+        let is_wanted = |case: &&Case| self.case.is_empty() || self.case.contains(case);
+        compare::Plan {
+            vendors: &self.against,
+            windows: self.window.iter().copied().unique().collect(),
+            cases: CASES.iter().filter(is_wanted).collect(),
+            rounds,
+        }
+    }
 }
 
 fn case_parser() -> impl TypedValueParser<Value = &'static Case> {
@@ -79,6 +96,9 @@ fn case_parser() -> impl TypedValueParser<Value = &'static Case> {
 
 /// Measures and reports. It is an error for Farside to be wrong, crash or hang.
 pub fn run(options: &Options, farside: &Farside) -> Result<()> {
+    if options.as_rank {
+        return sweep::run_as_rank();
+    }
     if let Some(directory) = &options.out {
         // Now, not when the measurements would be lost.
         fs::create_dir_all(directory)
@@ -90,15 +110,12 @@ pub fn run(options: &Options, farside: &Farside) -> Result<()> {
     }
     let rounds = options.rounds.map_or(if options.quick { 1 } else { 5 }, usize::from);
     let watch = Watch::new(Duration::from_secs(options.timeout))?;
-    let is_wanted = |case: &&Case| options.case.is_empty() || options.case.contains(case);
-    let plan = compare::Plan {
-        vendors: &options.against,
-        windows: options.window.iter().copied().unique().collect(),
-        cases: CASES.iter().filter(is_wanted).collect(),
-        rounds,
+    let (results, show): (_, fn(&mut _, &_) -> _) = if options.against.is_empty() {
+        (sweep::measure(farside, rounds, &watch)?, report::sweep)
+    } else {
+        (compare::measure(farside, &options.plan(rounds), &watch)?, report::comparison)
     };
-    let results = compare::measure(farside, &plan, &watch)?;
-    let shown = report::comparison(&mut io::stdout(), &results);
+    let shown = show(&mut io::stdout(), &results);
 
     if let Some(directory) = &options.out {
         let file = directory.join("results.json");

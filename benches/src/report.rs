@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, Write};
+use std::iter;
 
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
@@ -53,6 +54,31 @@ pub fn comparison(out: &mut impl Write, results: &Results) -> io::Result<()> {
             )?;
         }
         writeln!(out)?;
+    }
+    incidents(out, results)
+}
+
+/// A table with a row for each size and a column for each case, and one of the cases of one size.
+pub fn sweep(out: &mut impl Write, results: &Results) -> io::Result<()> {
+    let (sized, atomics): (Vec<_>, Vec<_>) =
+        results.ours().partition(|m| m.subject.bytes.is_some());
+    let columns = sized.iter().map(|m| (m.subject.case, m.subject.unit)).dedup().collect_vec();
+    let header = iter::once("bytes".to_owned())
+        .chain(columns.iter().map(|(case, unit)| format!("{case} ({unit})")));
+    let rows = sized.iter().filter_map(|m| m.subject.bytes).unique().map(|bytes| {
+        let find = |case| {
+            sized.iter().copied().find(|m| m.subject.case == case && m.subject.bytes == Some(bytes))
+        };
+        iter::once(bytes.to_string())
+            .chain(columns.iter().map(|&(case, _)| cell(find(case))))
+            .collect()
+    });
+    writeln!(out, "{}\n", table(header.collect(), rows))?;
+    if !atomics.is_empty() {
+        let rows = atomics
+            .iter()
+            .map(|m| vec![m.subject.case.to_owned(), m.subject.unit.to_string(), cell(Some(m))]);
+        writeln!(out, "{}", table(vec!["8-byte atomic", "unit", "latency"], rows))?;
     }
     incidents(out, results)
 }

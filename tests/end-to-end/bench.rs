@@ -54,6 +54,28 @@ fn results(directory: &Path) -> Value {
 }
 
 #[test]
+fn the_sweep_needs_no_compiler_and_fills_every_cell() {
+    for network in ["", "--provider tcp"] {
+        let out = scratch();
+        let outcome =
+            bench(&format!("--quick {network} --out")).arg(out.path()).env("PATH", "").run();
+        outcome.success();
+        assert_eq!(row(&outcome, "4194304").len(), 6, "{outcome}");
+        let results = results(out.path());
+        let measurements = results["measurements"].as_array().unwrap();
+        assert_eq!(measurements.len(), 54);
+        assert!(measurements.iter().all(|m| m["median"].as_f64() > Some(0.0)), "{results:#}");
+    }
+}
+
+#[test]
+fn a_sweep_that_cannot_start_says_why() {
+    let outcome = bench("--provider absent").run();
+    outcome.failure(1, "Farside gave wrong data, crashed or hung");
+    assert!(outcome.stdout.contains("absent"), "{outcome}");
+}
+
+#[test]
 fn real_vendors_need_no_other_argument() {
     let outcome = bench("--quick --against mpicc.mpich").run();
     assert!(

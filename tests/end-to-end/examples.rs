@@ -20,7 +20,9 @@ fn the_counter_hands_out_every_chunk_once() {
 
 #[test]
 fn the_halo_exchange_agrees_with_a_serial_run() {
-    prints("halo", |ranks| format!("{} rows agree with a serial run after 100 steps\n", 16 * ranks));
+    prints("halo", |ranks| {
+        format!("{} rows agree with a serial run after 100 steps\n", 16 * ranks)
+    });
 }
 
 #[test]
