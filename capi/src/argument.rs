@@ -3,7 +3,7 @@
 //! | C | Body | Refused |
 //! |---|---|---|
 //! | anything | the same | |
-//! | an integer | `usize`, a count | a negative one |
+//! | an integer | `usize`, a count; [`Size`] | a negative one |
 //! | an integer | `i64`, `isize`, `bool` | |
 //! | a handle | [`Ref`](crate::handle::Ref), or an `Option` of one | a null, freed or foreign one |
 //! | `T *` | [`Out<T>`], or an `Option` of one; [`OutCount`] for integers of any width | null |
@@ -54,6 +54,7 @@ conversions! {
     [] c_int, i64, isize => i64 = |value, _| Ok(value as _);
     [] c_int, i64, isize => isize = |value, _| Ok(value as _);
     [] c_int, i64, isize => usize = |value, name| count(value as _, name);
+    [] c_int, i64, isize => Size = |value, name| size(value as _, name).map(Size);
     [] c_int => bool = |value, _| Ok(value != 0);
     [H: Handle] H => H = |handle, _| Ok(handle);
     [F] Option<F> => Option<F> = |callback, _| Ok(callback);
@@ -79,6 +80,8 @@ conversions! {
 
     [T] *const T, *mut T => Array<T> = |start, name| Ok(Array { start: start as _, name });
     [T] *mut T => ArrayMut<T> = |start, name| Ok(ArrayMut { start, name });
+    [T] *mut T => Option<ArrayMut<T>> =
+        |start, name| Ok((!start.is_null()).then_some(ArrayMut { start, name }));
     [] *const c_int => Integers = |start, name| Ok(Integers::Int(Array { start, name }));
     [] *const i64, *const isize => Integers =
         |start, name| Ok(Integers::Wide(Array { start: start.cast(), name }));
@@ -88,6 +91,20 @@ conversions! {
 #[inline(always)]
 pub fn count(value: i64, name: &str) -> Result<usize> {
     usize::try_from(value).map_err(|_| negative(MPI_ERR_COUNT, value, name))
+}
+
+/// A number of bytes.
+pub struct Size(pub usize);
+
+/// `value` as a number of bytes, or an error about the argument `name`.
+pub fn size(value: i64, name: &str) -> Result<usize> {
+    usize::try_from(value).map_err(|_| negative(MPI_ERR_SIZE, value, name))
+}
+
+/// `value` as a rank, or an error about the argument `name`.
+#[inline(always)]
+pub fn rank(value: c_int, name: &str) -> Result<usize> {
+    usize::try_from(value).map_err(|_| negative(MPI_ERR_RANK, value.into(), name))
 }
 
 /// The error of `class` for an argument `name` that may not be negative.
@@ -127,6 +144,13 @@ impl<T: Copy> Out<T> {
     pub fn set(&self, value: T) {
         // SAFETY: `from_c` was promised a valid pointer.
         unsafe { self.0.write(value) }
+    }
+
+    /// The variable itself.
+    #[inline]
+    pub fn as_mut(&mut self) -> &mut T {
+        // SAFETY: `from_c` was promised a valid pointer, and MPI forbids outputs to overlap.
+        unsafe { self.0.as_mut() }
     }
 
     /// Its address.

@@ -10,10 +10,11 @@ use farside_rma::Runtime;
 use rustix::time::{ClockId, Timespec};
 
 use crate::abi::*;
-use crate::argument::{Out, OutText};
+use crate::argument::{Out, OutText, Size};
 use crate::error::{Error, Result, bail, handler};
+use crate::handle::Ref;
 use crate::info::Info;
-use crate::{attribute, communicator, datatype, handle};
+use crate::{attribute, communicator, datatype, handle, request, window};
 
 const NOT_STARTED: u8 = 0;
 const STARTING: u8 = 1;
@@ -95,7 +96,8 @@ fn start(level: c_int) -> Result<()> {
     info.set("thread_level", level_name);
     handle::predefine(MPI_INFO_ENV, info);
     datatype::predefine();
-    communicator::predefine(runtime)?;
+    communicator::predefine(runtime);
+    request::predefine();
     PHASE.store(RUNNING, Release);
     Ok(())
 }
@@ -131,6 +133,8 @@ pub fn finalize() -> Result<()> {
     for comm in [MPI_COMM_SELF, MPI_COMM_WORLD] {
         attribute::delete_all(&handle::get::<communicator::Communicator>(comm, "comm")?)?;
     }
+    // Fast paths do not look at the phase, and the memory of windows is about to go.
+    handle::abandon_all::<window::Window>();
     let outcome = runtime()?.finalize();
     PHASE.store(FINALIZED, Release);
     Ok(outcome?)
@@ -217,4 +221,18 @@ pub fn wtime() -> f64 {
 
 pub fn wtick() -> f64 {
     seconds(rustix::time::clock_getres(ClockId::Monotonic))
+}
+
+pub fn allocate(size: Size, _info: Option<Ref<Info>>, base: Out<*mut c_void>) -> Result<()> {
+    base.set(runtime()?.allocate(size.0)?.cast());
+    Ok(())
+}
+
+pub fn free(base: *mut c_void) -> Result<()> {
+    // As `free` does, and as programs that allocated nothing expect.
+    if !base.is_null() {
+        // SAFETY: MPI forbids using the memory afterwards.
+        unsafe { runtime()?.free(base.cast()) }?;
+    }
+    Ok(())
 }

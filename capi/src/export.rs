@@ -1,7 +1,7 @@
 //! Makes the library's symbols from the rows in `abi/functions/`.
 //!
 //! ```text
-//! fn MPI_Put | MPI_Put_c(origin_count: IntOrCount, …) on win => window::put, fast window::try_put;
+//! fn MPI_Put | MPI_Put_c(origin_count: IntOrCount, …) on win => access::put, fast fast::put;
 //! ```
 //!
 //! - Each name is exported with its `PMPI_` twin. A name after `|` is the large-count form: there
@@ -13,6 +13,7 @@
 //! - `fast` names a function of the same C arguments that is tried first, and that returns `false`
 //!   if it did nothing.
 //! - `#[anytime]` allows the call before `MPI_Init` and after `MPI_Finalize`.
+//! - `#[hot]` has the checks and the body compiled as one function, for speed.
 //! - A row with `-> Type` cannot fail, and its body gets the C arguments as they are.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -23,12 +24,15 @@ use crate::communicator::Communicator;
 use crate::datatype::Type;
 use crate::error::handler::{self, NO_HANDLER, Owner};
 use crate::error::{Error, Result};
-use crate::window::Window;
+use crate::message::{Buffered, Standard, Synchronous, buffered, probe};
+use crate::request::{complete, generalized};
+use crate::status::OutStatus;
+use crate::window::{Window, access, epoch, fast};
 use crate::*;
 
 /// Runs a call's body, and gives its error or its panic to the error handler.
-#[inline(never)]
-fn call(name: &str, anytime: bool, owner: Owner, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+#[inline(always)]
+fn call(name: &str, anytime: bool, owner: Owner, body: impl FnOnce() -> Result<()>) -> c_int {
     let checked = || {
         if !anytime {
             environment::check_running()?;
@@ -42,6 +46,12 @@ fn call(name: &str, anytime: bool, owner: Owner, body: &mut dyn FnMut() -> Resul
     }
 }
 
+/// One copy of [`call`] for all the rows that are not worth their own.
+#[inline(never)]
+fn shared(name: &str, anytime: bool, owner: Owner, body: &mut dyn FnMut() -> Result<()>) -> c_int {
+    call(name, anytime, owner, body)
+}
+
 #[cold]
 fn unsupported(name: &str, owner: Owner) -> c_int {
     let error = Error::new(MPI_ERR_UNSUPPORTED_OPERATION, "Farside does not support this call");
@@ -50,11 +60,11 @@ fn unsupported(name: &str, owner: Owner) -> c_int {
 
 macro_rules! functions {
     ($(
-        $(#[$when:ident])? fn $name:ident $(| $large:ident)? ($($parameters:tt)*)
+        $(#[$mode:ident])? fn $name:ident $(| $large:ident)? ($($parameters:tt)*)
         $(-> $result:ident)? $(on $owner:ident)? $(=> $body:path $(, fast $fast:path)?)?;
     )*) => {$(
         forms!($name $($large)? {
-            ($($parameters)*) [$($result)?] [$($when)?] [$($owner)?] [$($body $(, $fast)?)?]
+            ($($parameters)*) [$($result)?] [$($mode)?] [$($owner)?] [$($body $(, $fast)?)?]
         });
     )*};
 }
@@ -82,17 +92,17 @@ macro_rules! form {
     ($name:ident ($($arg:ident: $type:ty),* $(,)?) [$result:ident] [] [] [$body:path]) => {
         twins!($name ($($arg: $type),*) -> $result { $body($($arg),*) });
     };
-    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $when:tt $owner:tt []) => {
+    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $mode:tt $owner:tt []) => {
         twins!($name ($($arg: $type),*) -> c_int {
             let _ = ($($arg,)*);
             unsupported(stringify!($name), owner!($owner))
         });
     };
-    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $when:tt $owner:tt [$body:path $(, $fast:path)?]) => {
+    ($name:ident ($($arg:ident: $type:ty),* $(,)?) [] $mode:tt $owner:tt [$body:path $(, $fast:path)?]) => {
         /// The signature is the symbol's own, so that the symbol can jump here.
         #[inline(never)]
         unsafe extern "C" fn general($($arg: $type),*) -> c_int {
-            call(stringify!($name), anytime!($when), owner!($owner), &mut || {
+            call!($mode stringify!($name), owner!($owner), || {
                 // SAFETY: these are the arguments of the C call, which is still running.
                 $body($(unsafe { FromC::from_c($arg, stringify!($arg)) }?),*)
             })
@@ -121,16 +131,22 @@ macro_rules! attempt {
         false
     };
     ([$fast:path] ($($arg:ident),*)) => {
-        $fast($($arg),*)
+        $fast($($arg),*) || {
+            std::hint::cold_path();
+            false
+        }
     };
 }
 
-macro_rules! anytime {
-    ([]) => {
-        false
+macro_rules! call {
+    ([] $name:expr, $owner:expr, $body:expr) => {
+        shared($name, false, $owner, &mut $body)
     };
-    ([anytime]) => {
-        true
+    ([anytime] $name:expr, $owner:expr, $body:expr) => {
+        shared($name, true, $owner, &mut $body)
+    };
+    ([hot] $name:expr, $owner:expr, $body:expr) => {
+        call($name, false, $owner, $body)
     };
 }
 

@@ -208,6 +208,14 @@ pub fn remove<K: Object>(handle: K::Handle, name: &str) -> Result<Arc<K>> {
     K::table().vacate(handle.bits()).ok_or_else(|| invalid::<K>(handle, name))
 }
 
+/// Ends every handle that [`peek`] could find, and leaves the objects as they are.
+pub fn abandon_all<K: Object>() {
+    let used = lock(&K::table().vacancies).used;
+    for slot in K::table().first[PREDEFINED..].iter().take(used) {
+        slot.handle.store(0, Release);
+    }
+}
+
 /// Fails for a constant, which no program may free.
 #[inline]
 pub fn check_removable<K: Object>(handle: K::Handle, name: &str) -> Result<()> {

@@ -3,18 +3,24 @@
 //! [`abi`] states the ABI, and [`export`] makes a symbol of each of its functions. The other
 //! modules hold the bodies, which are ordinary Rust functions.
 #![allow(unsafe_code, reason = "every module handles the pointers of C callers")]
+#![allow(clippy::too_many_arguments, reason = "bodies take the arguments of their C calls")]
 
 mod abi;
 mod argument;
 mod attribute;
+mod collective;
 mod communicator;
 mod datatype;
 mod environment;
 mod error;
 mod export;
+mod group;
 mod handle;
 mod info;
+mod message;
 mod op;
+mod request;
+mod status;
 mod window;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -4,6 +4,7 @@ mod bench;
 mod compile;
 mod datatypes;
 mod examples;
+mod c_library;
 mod launch;
 mod launch_failures;
 mod launch_output;

@@ -2,19 +2,23 @@
 
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use farside_rma::Runtime;
+use farside_rma::{Comm, Runtime};
 
 use crate::abi::*;
+use crate::argument::Out;
 use crate::attribute::{self, Attributed, Attributes, Keys};
 use crate::error::handler::{Handled, HandlerSlot};
-use crate::error::{Result, code};
-use crate::handle::{self, object};
+use crate::error::{Result, bail, code};
+use crate::group;
+use crate::handle::{self, Ref, object};
+use crate::info::Info;
 
 /// The value of the attribute `MPI_UNIVERSE_SIZE`.
 static UNIVERSE_SIZE: AtomicI32 = AtomicI32::new(0);
 
 /// What an `MPI_Comm` stands for.
 pub struct Communicator {
+    pub comm: Comm,
     pub errhandler: HandlerSlot,
     attributes: Attributes<Self>,
 }
@@ -51,12 +55,77 @@ impl Attributed for Communicator {
     }
 }
 
-/// Makes `MPI_COMM_WORLD` and `MPI_COMM_SELF`.
-pub fn predefine(runtime: &Runtime) -> Result<()> {
-    UNIVERSE_SIZE.store(runtime.size() as c_int, Ordering::Relaxed);
-    for handle in [MPI_COMM_WORLD, MPI_COMM_SELF] {
-        let attributes = Attributes::named(handle.name().unwrap_or_default());
-        handle::predefine(handle, Communicator { errhandler: HandlerSlot::default(), attributes });
+impl Communicator {
+    /// The object for `comm`, which was made from this one and so inherits its error handler.
+    pub fn child(&self, comm: Comm) -> Self {
+        Self { comm, errhandler: self.errhandler.clone(), attributes: Attributes::default() }
     }
+
+    /// Gives the program a handle for `comm`, which was made from this one.
+    pub fn hand_out(&self, comm: Option<Comm>, out: &Out<MPI_Comm>) -> Result<()> {
+        out.set(comm.map_or(Ok(MPI_COMM_NULL), |comm| handle::insert(self.child(comm)))?);
+        Ok(())
+    }
+}
+
+/// Makes `MPI_COMM_WORLD`, `MPI_COMM_SELF` and `MPI_GROUP_EMPTY`.
+pub fn predefine(runtime: &Runtime) {
+    UNIVERSE_SIZE.store(runtime.size() as c_int, Ordering::Relaxed);
+    for (handle, comm) in
+        [(MPI_COMM_WORLD, Comm::world(runtime)), (MPI_COMM_SELF, Comm::alone(runtime))]
+    {
+        let attributes = Attributes::named(handle.name().unwrap_or_default());
+        handle::predefine(
+            handle,
+            Communicator { comm, errhandler: Default::default(), attributes },
+        );
+    }
+    handle::predefine(MPI_GROUP_EMPTY, group::Members(Default::default()));
+}
+
+pub fn rank(comm: Ref<Communicator>, rank: Out<c_int>) -> Result<()> {
+    rank.set(comm.comm.rank() as c_int);
+    Ok(())
+}
+
+pub fn size(comm: Ref<Communicator>, size: Out<c_int>) -> Result<()> {
+    size.set(comm.comm.size() as c_int);
+    Ok(())
+}
+
+pub fn group(comm: Ref<Communicator>, out: Out<MPI_Group>) -> Result<()> {
+    group::hand_out(comm.comm.group().clone(), &out)
+}
+
+pub fn dup(comm: Ref<Communicator>, out: Out<MPI_Comm>) -> Result<()> {
+    out.set(attribute::insert_duplicate(&comm, comm.child(comm.comm.duplicate()?))?);
+    Ok(())
+}
+
+pub fn split_type(
+    comm: Ref<Communicator>,
+    kind: c_int,
+    key: i64,
+    info: Option<Ref<Info>>,
+    out: Out<MPI_Comm>,
+) -> Result<()> {
+    let resource = info.and_then(|info| info.hint("mpi_hw_resource_type"));
+    // Shared memory is the only part of the hardware that Farside tells apart.
+    let joins = match kind {
+        MPI_COMM_TYPE_SHARED => true,
+        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
+            resource.as_deref() == Some("mpi_shared_memory")
+        }
+        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
+        _ => bail!(MPI_ERR_ARG, "{kind} is not a way to split a communicator"),
+    };
+    comm.hand_out(comm.comm.split_shared(joins.then_some(key))?, &out)
+}
+
+pub fn free(comm: Out<MPI_Comm>) -> Result<()> {
+    handle::check_removable::<Communicator>(comm.get(), "comm")?;
+    attribute::delete_all(&handle::get::<Communicator>(comm.get(), "comm")?)?;
+    handle::remove::<Communicator>(comm.get(), "comm")?;
+    comm.set(MPI_COMM_NULL);
     Ok(())
 }

@@ -78,6 +78,16 @@ impl Type {
         Self { committed: other.committed.load(Ordering::Relaxed).into(), ..self }
     }
 
+    /// Its layout, committed or not.
+    pub fn layout(&self) -> &Datatype {
+        &self.layout
+    }
+
+    /// Whether MPI counts it as predefined.
+    pub fn is_predefined(&self) -> bool {
+        self.basic.is_some()
+    }
+
     /// Its layout, for communication, which needs it committed.
     #[inline]
     pub fn committed(&self) -> Result<&Datatype> {

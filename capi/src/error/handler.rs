@@ -62,7 +62,8 @@ impl<H: Handle + Into<Owner>> From<*mut H> for Owner {
 }
 
 impl Owner {
-    fn recipient(self) -> Recipient {
+    /// Who gets its errors at present.
+    pub fn recipient(self) -> Recipient {
         let own = match self {
             Self::Library => None,
             Self::Communicator(comm) => Recipient::find::<Communicator>(comm),

@@ -63,6 +63,14 @@ impl Error {
         self
     }
 
+    /// The failure of a call on many requests, of which this was the first, at `index`.
+    #[must_use]
+    pub fn in_status(mut self, index: usize) -> Self {
+        self.0.message = format!("request {index}: {self}");
+        self.0.cause = Cause::Code(MPI_ERR_IN_STATUS);
+        self
+    }
+
     /// A code that stands for it as a failure of `call`.
     pub fn code(&self, call: &str) -> c_int {
         match self.0.cause {

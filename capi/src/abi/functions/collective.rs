@@ -4,7 +4,7 @@ functions! {
     fn MPI_Allgather | MPI_Allgather_c(
         sendbuf: *const c_void, sendcount: IntOrCount, sendtype: MPI_Datatype, recvbuf: *mut c_void,
         recvcount: IntOrCount, recvtype: MPI_Datatype, comm: MPI_Comm,
-    ) on comm;
+    ) on comm => collective::all_gather;
     fn MPI_Allgather_init | MPI_Allgather_init_c(
         sendbuf: *const c_void, sendcount: IntOrCount, sendtype: MPI_Datatype, recvbuf: *mut c_void,
         recvcount: IntOrCount, recvtype: MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
@@ -20,10 +20,11 @@ functions! {
         recvcounts: *const IntOrCount, displs: *const IntOrAint, recvtype: MPI_Datatype,
         comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
     ) on comm;
+    #[hot]
     fn MPI_Allreduce | MPI_Allreduce_c(
         sendbuf: *const c_void, recvbuf: *mut c_void, count: IntOrCount, datatype: MPI_Datatype,
         op: MPI_Op, comm: MPI_Comm,
-    ) on comm;
+    ) on comm => collective::all_reduce;
     fn MPI_Allreduce_init | MPI_Allreduce_init_c(
         sendbuf: *const c_void, recvbuf: *mut c_void, count: IntOrCount, datatype: MPI_Datatype,
         op: MPI_Op, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,
@@ -59,11 +60,12 @@ functions! {
         rdispls: *const IntOrAint, recvtypes: *const MPI_Datatype, comm: MPI_Comm, info: MPI_Info,
         request: *mut MPI_Request,
     ) on comm;
-    fn MPI_Barrier(comm: MPI_Comm) on comm;
+    #[hot]
+    fn MPI_Barrier(comm: MPI_Comm) on comm => collective::barrier;
     fn MPI_Barrier_init(comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request) on comm;
     fn MPI_Bcast | MPI_Bcast_c(
         buffer: *mut c_void, count: IntOrCount, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
-    ) on comm;
+    ) on comm => collective::broadcast;
     fn MPI_Bcast_init | MPI_Bcast_init_c(
         buffer: *mut c_void, count: IntOrCount, datatype: MPI_Datatype, root: c_int, comm: MPI_Comm,
         info: MPI_Info, request: *mut MPI_Request,
@@ -79,7 +81,7 @@ functions! {
     fn MPI_Gather | MPI_Gather_c(
         sendbuf: *const c_void, sendcount: IntOrCount, sendtype: MPI_Datatype, recvbuf: *mut c_void,
         recvcount: IntOrCount, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm,
-    ) on comm;
+    ) on comm => collective::gather;
     fn MPI_Gather_init | MPI_Gather_init_c(
         sendbuf: *const c_void, sendcount: IntOrCount, sendtype: MPI_Datatype, recvbuf: *mut c_void,
         recvcount: IntOrCount, recvtype: MPI_Datatype, root: c_int, comm: MPI_Comm, info: MPI_Info,
@@ -172,7 +174,7 @@ functions! {
     fn MPI_Reduce | MPI_Reduce_c(
         sendbuf: *const c_void, recvbuf: *mut c_void, count: IntOrCount, datatype: MPI_Datatype,
         op: MPI_Op, root: c_int, comm: MPI_Comm,
-    ) on comm;
+    ) on comm => collective::reduce;
     fn MPI_Reduce_init | MPI_Reduce_init_c(
         sendbuf: *const c_void, recvbuf: *mut c_void, count: IntOrCount, datatype: MPI_Datatype,
         op: MPI_Op, root: c_int, comm: MPI_Comm, info: MPI_Info, request: *mut MPI_Request,

@@ -6,30 +6,32 @@ functions! {
     fn MPI_Comm_create_group(
         comm: MPI_Comm, group: MPI_Group, tag: c_int, newcomm: *mut MPI_Comm,
     ) on comm;
-    fn MPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) on comm;
+    fn MPI_Comm_dup(comm: MPI_Comm, newcomm: *mut MPI_Comm) on comm => communicator::dup;
     fn MPI_Comm_dup_with_info(comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm) on comm;
-    fn MPI_Comm_free(comm: *mut MPI_Comm) on comm;
+    fn MPI_Comm_free(comm: *mut MPI_Comm) on comm => communicator::free;
     fn MPI_Comm_get_info(comm: MPI_Comm, info_used: *mut MPI_Info) on comm;
-    fn MPI_Comm_group(comm: MPI_Comm, group: *mut MPI_Group) on comm;
+    fn MPI_Comm_group(comm: MPI_Comm, group: *mut MPI_Group) on comm => communicator::group;
     fn MPI_Comm_idup(comm: MPI_Comm, newcomm: *mut MPI_Comm, request: *mut MPI_Request) on comm;
     fn MPI_Comm_idup_with_info(
         comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
     ) on comm;
-    fn MPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) on comm;
+    fn MPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) on comm => communicator::rank;
     fn MPI_Comm_remote_group(comm: MPI_Comm, group: *mut MPI_Group) on comm;
     fn MPI_Comm_remote_size(comm: MPI_Comm, size: *mut c_int) on comm;
     fn MPI_Comm_set_info(comm: MPI_Comm, info: MPI_Info) on comm;
-    fn MPI_Comm_size(comm: MPI_Comm, size: *mut c_int) on comm;
+    fn MPI_Comm_size(comm: MPI_Comm, size: *mut c_int) on comm => communicator::size;
     fn MPI_Comm_split(comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm) on comm;
     fn MPI_Comm_split_type(
         comm: MPI_Comm, split_type: c_int, key: c_int, info: MPI_Info, newcomm: *mut MPI_Comm,
-    ) on comm;
+    ) on comm => communicator::split_type;
     fn MPI_Comm_test_inter(comm: MPI_Comm, flag: *mut c_int) on comm;
     fn MPI_Group_compare(group1: MPI_Group, group2: MPI_Group, result: *mut c_int);
     fn MPI_Group_difference(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group);
     fn MPI_Group_excl(group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group);
-    fn MPI_Group_free(group: *mut MPI_Group);
-    fn MPI_Group_incl(group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group);
+    fn MPI_Group_free(group: *mut MPI_Group) => group::free;
+    fn MPI_Group_incl(
+        group: MPI_Group, n: c_int, ranks: *const c_int, newgroup: *mut MPI_Group,
+    ) => group::include;
     fn MPI_Group_intersection(group1: MPI_Group, group2: MPI_Group, newgroup: *mut MPI_Group);
     fn MPI_Group_range_excl(
         group: MPI_Group, n: c_int, ranges: *mut [c_int; 3], newgroup: *mut MPI_Group,

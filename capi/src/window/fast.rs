@@ -1,0 +1,215 @@
+//! One-sided calls on mapped memory with one predefined datatype, in a few instructions.
+//!
+//! Each function takes the arguments of its C call. It returns false, having done nothing, for any
+//! other case and for any mistake; the general form then does the work or explains.
+//!
+//! # Safety
+//! For each function: the arguments keep MPI's rules for its call, or break them in a way that the
+//! general form would report.
+
+use farside_rma::op::Op;
+use farside_rma::window::Window;
+
+use crate::abi::*;
+use crate::datatype::LOWEST_ADDRESS;
+use crate::datatype::predefined::dense;
+use crate::{handle, op, request};
+
+/// The count of either form of a call.
+pub trait Count: Copy + Eq + From<u8> + TryInto<u32> {}
+
+impl Count for c_int {}
+impl Count for MPI_Count {}
+
+/// Runs `attempt` on the window of `win`.
+#[inline(always)]
+fn on(win: MPI_Win, attempt: impl FnOnce(&Window) -> Option<bool>) -> bool {
+    // SAFETY: no call here waits, and MPI forbids freeing a window during an operation on it.
+    let window = unsafe { handle::peek::<super::Window>(win) };
+    window.and_then(|window| attempt(&window.inner)) == Some(true)
+}
+
+#[inline(always)]
+fn memory(base: *const c_void) -> Option<*mut u8> {
+    (base.addr() >= LOWEST_ADDRESS).then_some(base.cast_mut().cast())
+}
+
+/// The bytes on each side, if the two are alike and gapless.
+#[inline(always)]
+fn bytes<N: Count>(origin: (N, MPI_Datatype), target: (N, MPI_Datatype)) -> Option<usize> {
+    let (count, datatype) = (origin == target).then_some(origin)?;
+    let count: u32 = count.try_into().ok()?;
+    Some(count as usize * usize::from(dense(datatype)?.size))
+}
+
+#[inline(always)]
+pub unsafe fn put<N: Count>(
+    origin: *const c_void,
+    origin_count: N,
+    origin_type: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    target_count: N,
+    target_type: MPI_Datatype,
+    win: MPI_Win,
+) -> bool {
+    on(win, |window| {
+        let len = bytes((origin_count, origin_type), (target_count, target_type))?;
+        // SAFETY: the caller lends that many bytes.
+        Some(unsafe { window.try_put(memory(origin)?, len, rank as usize, disp) })
+    })
+}
+
+#[inline(always)]
+pub unsafe fn get<N: Count>(
+    origin: *mut c_void,
+    origin_count: N,
+    origin_type: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    target_count: N,
+    target_type: MPI_Datatype,
+    win: MPI_Win,
+) -> bool {
+    on(win, |window| {
+        let len = bytes((origin_count, origin_type), (target_count, target_type))?;
+        // SAFETY: the caller lends that many bytes.
+        Some(unsafe { window.try_get(memory(origin)?, len, rank as usize, disp) })
+    })
+}
+
+/// An operation on one element, with or without a `result`.
+#[inline(always)]
+unsafe fn update(
+    origin: *const c_void,
+    result: Option<*mut u8>,
+    datatype: MPI_Datatype,
+    (rank, disp): (c_int, MPI_Aint),
+    op: MPI_Op,
+    window: &Window,
+) -> Option<bool> {
+    let (element, op) = (dense(datatype)?.element, op::predefined(op)?);
+    let origin = if op == Op::NoOp { origin.cast() } else { memory(origin)?.cast_const() };
+    // SAFETY: the caller lends one element of each.
+    Some(unsafe { window.try_fetch_and_op(origin, result, element, op, rank as usize, disp) })
+}
+
+#[inline(always)]
+pub unsafe fn accumulate<N: Count>(
+    origin: *const c_void,
+    origin_count: N,
+    origin_type: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    target_count: N,
+    target_type: MPI_Datatype,
+    op: MPI_Op,
+    win: MPI_Win,
+) -> bool {
+    let one = (1.into(), target_type);
+    (origin_count, origin_type) == one
+        && target_count == one.0
+        // SAFETY: the caller lends one element.
+        && on(win, |window| unsafe { update(origin, None, target_type, (rank, disp), op, window) })
+}
+
+#[inline(always)]
+pub unsafe fn fetch_and_op(
+    origin: *const c_void,
+    result: *mut c_void,
+    datatype: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    op: MPI_Op,
+    win: MPI_Win,
+) -> bool {
+    // SAFETY: the caller lends one element of each.
+    on(win, |window| unsafe {
+        update(origin, Some(memory(result)?), datatype, (rank, disp), op, window)
+    })
+}
+
+#[inline(always)]
+pub unsafe fn get_accumulate<N: Count>(
+    origin: *const c_void,
+    origin_count: N,
+    origin_type: MPI_Datatype,
+    result: *mut c_void,
+    result_count: N,
+    result_type: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    target_count: N,
+    target_type: MPI_Datatype,
+    op: MPI_Op,
+    win: MPI_Win,
+) -> bool {
+    let one = (1.into(), target_type);
+    (op == MPI_NO_OP || (origin_count, origin_type) == one)
+        && (result_count, result_type) == one
+        && target_count == one.0
+        // SAFETY: the caller lends one element of each.
+        && unsafe { fetch_and_op(origin, result, target_type, rank, disp, op, win) }
+}
+
+#[inline(always)]
+pub unsafe fn compare_and_swap(
+    new: *const c_void,
+    compare: *const c_void,
+    result: *mut c_void,
+    datatype: MPI_Datatype,
+    rank: c_int,
+    disp: MPI_Aint,
+    win: MPI_Win,
+) -> bool {
+    on(win, |window| {
+        let (new, compare, result) = (memory(new)?, memory(compare)?, memory(result)?);
+        let (element, rank) = (dense(datatype)?.element, rank as usize);
+        // SAFETY: the caller lends one element of each.
+        Some(unsafe { window.try_compare_and_swap(new, compare, result, element, rank, disp) })
+    })
+}
+
+/// Defines each request-based form as its operation, which is then complete.
+macro_rules! requested {
+    ($($name:ident = $operation:ident($($argument:ident: $type:ty),*);)*) => {$(
+        #[inline(always)]
+        pub unsafe fn $name<N: Count>($($argument: $type,)* request: *mut MPI_Request) -> bool {
+            // SAFETY: the contracts are the same, and the caller vouches for `request`.
+            unsafe {
+                let Some(request) = request.as_mut() else { return false };
+                $operation($($argument),*).then(|| *request = request::COMPLETE).is_some()
+            }
+        }
+    )*};
+}
+
+requested! {
+    start_put = put(
+        origin: *const c_void, origin_count: N, origin_type: MPI_Datatype, rank: c_int,
+        disp: MPI_Aint, target_count: N, target_type: MPI_Datatype, win: MPI_Win
+    );
+    start_get = get(
+        origin: *mut c_void, origin_count: N, origin_type: MPI_Datatype, rank: c_int,
+        disp: MPI_Aint, target_count: N, target_type: MPI_Datatype, win: MPI_Win
+    );
+    start_accumulate = accumulate(
+        origin: *const c_void, origin_count: N, origin_type: MPI_Datatype, rank: c_int,
+        disp: MPI_Aint, target_count: N, target_type: MPI_Datatype, op: MPI_Op, win: MPI_Win
+    );
+    start_get_accumulate = get_accumulate(
+        origin: *const c_void, origin_count: N, origin_type: MPI_Datatype, result: *mut c_void,
+        result_count: N, result_type: MPI_Datatype, rank: c_int, disp: MPI_Aint, target_count: N,
+        target_type: MPI_Datatype, op: MPI_Op, win: MPI_Win
+    );
+}
+
+#[inline(always)]
+pub fn flush(rank: c_int, win: MPI_Win) -> bool {
+    on(win, |window| Some(window.try_flush(rank as usize)))
+}
+
+#[inline(always)]
+pub fn flush_all(win: MPI_Win) -> bool {
+    on(win, |window| Some(window.try_flush_all()))
+}
