@@ -141,6 +141,7 @@ static void attributes(void) {
 
 int main(int argc, char **argv) {
     pthread_t threads[3];
+    char names[3];
     int flag, level;
     double start = MPI_Wtime();
     OK(MPI_Initialized(&flag));
@@ -154,7 +155,7 @@ int main(int argc, char **argv) {
 
     infos();
     bad_handles();
-    for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, many_handles, &threads[i]));
+    for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, many_handles, &names[i]));
     for (int i = 0; i < 3; i++) CHECK(!pthread_join(threads[i], NULL));
     attributes();
 

@@ -36,7 +36,8 @@ static void bad_arguments(Window *w) {
     FAILS(MPI_Fetch_and_op(ONES, NULL, MPI_INT, right, first, MPI_SUM, win), MPI_ERR_BUFFER, "null");
     FAILS(MPI_Fetch_and_op(NULL, &got, MPI_INT, right, first, MPI_SUM, win), MPI_ERR_BUFFER, "null");
     FAILS(MPI_Compare_and_swap(ONES, NULL, &got, MPI_INT, right, first, win), MPI_ERR_BUFFER, "null");
-    FAILS(MPI_Put(ONES, 1, MPI_INT, right, -4, 1, MPI_INT, win), MPI_ERR_DISP, "-4");
+    FAILS(MPI_Put(ONES, 1, MPI_INT, right, -4, 1, MPI_INT, win),
+          w->flavor == MPI_WIN_FLAVOR_DYNAMIC ? MPI_ERR_RMA_RANGE : MPI_ERR_DISP, "-4");
     FAILS(MPI_Put(ONES, 1, MPI_DATATYPE_NULL, right, first, 1, MPI_INT, win), MPI_ERR_TYPE, "origin_datatype");
     FAILS(MPI_Put(ONES, 1, MPI_INT, right, first, 1, loose, win), MPI_ERR_TYPE, "MPI_Type_commit");
     CHECK(MPI_Put(ONES, 2, MPI_INT, right, first, 1, MPI_INT, win) != MPI_SUCCESS);
