@@ -10,7 +10,7 @@
 //!   of `MPI_COMM_SELF`.
 //! - `=>` names the body, a function that returns `Result<()>`. Each argument is checked and
 //!   converted to the type that the body asks for, by [`FromC`]. A row with no body is unsupported.
-//! - `fast` names a function of the same C arguments that is tried first, and that returns `false`
+//! - `fast` names a function of the same C arguments that is tried first, and that returns `None`
 //!   if it did nothing.
 //! - `#[anytime]` allows the call before `MPI_Init` and after `MPI_Finalize`.
 //! - `#[hot]` has the checks and the body compiled as one function, for speed.
@@ -131,7 +131,7 @@ macro_rules! attempt {
         false
     };
     ([$fast:path] ($($arg:ident),*)) => {
-        $fast($($arg),*) || {
+        $fast($($arg),*).is_some() || {
             std::hint::cold_path();
             false
         }

@@ -106,7 +106,11 @@ impl<K> Slot<K> {
 
     #[inline(always)]
     fn get(&self, bits: usize) -> Option<NonNull<K>> {
-        (self.handle.load(Acquire) == bits).then(|| NonNull::new(self.object.load(Relaxed)))?
+        if self.handle.load(Acquire) == bits {
+            NonNull::new(self.object.load(Relaxed))
+        } else {
+            None
+        }
     }
 }
 

@@ -1,7 +1,8 @@
 //! One-sided calls on mapped memory with one predefined datatype, in a few instructions.
 //!
-//! Each function takes the arguments of its C call. It returns false, having done nothing, for any
-//! other case and for any mistake; the general form then does the work or explains.
+//! Each function takes the arguments of its C call. It returns `None`, having done nothing, for any
+//! other case and for any mistake; the general form then does the work or explains. There are no
+//! closures here, as the compiler would not inline them.
 //!
 //! # Safety
 //! For each function: the arguments keep MPI's rules for its call, or break them in a way that the
@@ -21,12 +22,10 @@ pub trait Count: Copy + Eq + From<u8> + TryInto<u32> {}
 impl Count for c_int {}
 impl Count for MPI_Count {}
 
-/// Runs `attempt` on the window of `win`.
 #[inline(always)]
-fn on(win: MPI_Win, attempt: impl FnOnce(&Window) -> Option<bool>) -> bool {
-    // SAFETY: no call here waits, and MPI forbids freeing a window during an operation on it.
-    let window = unsafe { handle::peek::<super::Window>(win) };
-    window.and_then(|window| attempt(&window.inner)) == Some(true)
+unsafe fn window<'a>(win: MPI_Win) -> Option<&'a Window> {
+    // SAFETY: MPI forbids freeing a window during a call on it.
+    Some(&unsafe { handle::peek::<super::Window>(win) }?.inner)
 }
 
 #[inline(always)]
@@ -52,12 +51,10 @@ pub unsafe fn put<N: Count>(
     target_count: N,
     target_type: MPI_Datatype,
     win: MPI_Win,
-) -> bool {
-    on(win, |window| {
-        let len = bytes((origin_count, origin_type), (target_count, target_type))?;
-        // SAFETY: the caller lends that many bytes.
-        Some(unsafe { window.try_put(memory(origin)?, len, rank as usize, disp) })
-    })
+) -> Option<()> {
+    let len = bytes((origin_count, origin_type), (target_count, target_type))?;
+    // SAFETY: the caller lends that many bytes.
+    unsafe { window(win)?.try_put(memory(origin)?, len, rank as usize, disp) }.then_some(())
 }
 
 #[inline(always)]
@@ -70,12 +67,10 @@ pub unsafe fn get<N: Count>(
     target_count: N,
     target_type: MPI_Datatype,
     win: MPI_Win,
-) -> bool {
-    on(win, |window| {
-        let len = bytes((origin_count, origin_type), (target_count, target_type))?;
-        // SAFETY: the caller lends that many bytes.
-        Some(unsafe { window.try_get(memory(origin)?, len, rank as usize, disp) })
-    })
+) -> Option<()> {
+    let len = bytes((origin_count, origin_type), (target_count, target_type))?;
+    // SAFETY: the caller lends that many bytes.
+    unsafe { window(win)?.try_get(memory(origin)?, len, rank as usize, disp) }.then_some(())
 }
 
 /// An operation on one element, with or without a `result`.
@@ -86,12 +81,13 @@ unsafe fn update(
     datatype: MPI_Datatype,
     (rank, disp): (c_int, MPI_Aint),
     op: MPI_Op,
-    window: &Window,
-) -> Option<bool> {
+    win: MPI_Win,
+) -> Option<()> {
     let (element, op) = (dense(datatype)?.element, op::predefined(op)?);
     let origin = if op == Op::NoOp { origin.cast() } else { memory(origin)?.cast_const() };
     // SAFETY: the caller lends one element of each.
-    Some(unsafe { window.try_fetch_and_op(origin, result, element, op, rank as usize, disp) })
+    unsafe { window(win)?.try_fetch_and_op(origin, result, element, op, rank as usize, disp) }
+        .then_some(())
 }
 
 #[inline(always)]
@@ -105,12 +101,11 @@ pub unsafe fn accumulate<N: Count>(
     target_type: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
-) -> bool {
+) -> Option<()> {
     let one = (1.into(), target_type);
-    (origin_count, origin_type) == one
-        && target_count == one.0
-        // SAFETY: the caller lends one element.
-        && on(win, |window| unsafe { update(origin, None, target_type, (rank, disp), op, window) })
+    ((origin_count, origin_type) == one && target_count == one.0).then_some(())?;
+    // SAFETY: the caller lends one element.
+    unsafe { update(origin, None, target_type, (rank, disp), op, win) }
 }
 
 #[inline(always)]
@@ -122,11 +117,9 @@ pub unsafe fn fetch_and_op(
     disp: MPI_Aint,
     op: MPI_Op,
     win: MPI_Win,
-) -> bool {
+) -> Option<()> {
     // SAFETY: the caller lends one element of each.
-    on(win, |window| unsafe {
-        update(origin, Some(memory(result)?), datatype, (rank, disp), op, window)
-    })
+    unsafe { update(origin, Some(memory(result)?), datatype, (rank, disp), op, win) }
 }
 
 #[inline(always)]
@@ -143,13 +136,12 @@ pub unsafe fn get_accumulate<N: Count>(
     target_type: MPI_Datatype,
     op: MPI_Op,
     win: MPI_Win,
-) -> bool {
+) -> Option<()> {
     let one = (1.into(), target_type);
-    (op == MPI_NO_OP || (origin_count, origin_type) == one)
-        && (result_count, result_type) == one
-        && target_count == one.0
-        // SAFETY: the caller lends one element of each.
-        && unsafe { fetch_and_op(origin, result, target_type, rank, disp, op, win) }
+    let operand = op == MPI_NO_OP || (origin_count, origin_type) == one;
+    (operand && (result_count, result_type) == one && target_count == one.0).then_some(())?;
+    // SAFETY: the caller lends one element of each.
+    unsafe { fetch_and_op(origin, result, target_type, rank, disp, op, win) }
 }
 
 #[inline(always)]
@@ -161,25 +153,26 @@ pub unsafe fn compare_and_swap(
     rank: c_int,
     disp: MPI_Aint,
     win: MPI_Win,
-) -> bool {
-    on(win, |window| {
-        let (new, compare, result) = (memory(new)?, memory(compare)?, memory(result)?);
-        let (element, rank) = (dense(datatype)?.element, rank as usize);
-        // SAFETY: the caller lends one element of each.
-        Some(unsafe { window.try_compare_and_swap(new, compare, result, element, rank, disp) })
-    })
+) -> Option<()> {
+    let (new, compare, result) = (memory(new)?, memory(compare)?, memory(result)?);
+    let (element, rank) = (dense(datatype)?.element, rank as usize);
+    // SAFETY: the caller lends one element of each.
+    unsafe { window(win)?.try_compare_and_swap(new, compare, result, element, rank, disp) }
+        .then_some(())
 }
 
 /// Defines each request-based form as its operation, which is then complete.
 macro_rules! requested {
     ($($name:ident = $operation:ident($($argument:ident: $type:ty),*);)*) => {$(
         #[inline(always)]
-        pub unsafe fn $name<N: Count>($($argument: $type,)* request: *mut MPI_Request) -> bool {
+        pub unsafe fn $name<N: Count>($($argument: $type,)* request: *mut MPI_Request) -> Option<()> {
             // SAFETY: the contracts are the same, and the caller vouches for `request`.
             unsafe {
-                let Some(request) = request.as_mut() else { return false };
-                $operation($($argument),*).then(|| *request = request::COMPLETE).is_some()
+                let request = request.as_mut()?;
+                $operation($($argument),*)?;
+                *request = request::COMPLETE;
             }
+            Some(())
         }
     )*};
 }
@@ -205,11 +198,13 @@ requested! {
 }
 
 #[inline(always)]
-pub fn flush(rank: c_int, win: MPI_Win) -> bool {
-    on(win, |window| Some(window.try_flush(rank as usize)))
+pub unsafe fn flush(rank: c_int, win: MPI_Win) -> Option<()> {
+    // SAFETY: the contracts are the same.
+    unsafe { window(win) }?.try_flush(rank as usize).then_some(())
 }
 
 #[inline(always)]
-pub fn flush_all(win: MPI_Win) -> bool {
-    on(win, |window| Some(window.try_flush_all()))
+pub unsafe fn flush_all(win: MPI_Win) -> Option<()> {
+    // SAFETY: the contracts are the same.
+    unsafe { window(win) }?.try_flush_all().then_some(())
 }
