@@ -124,6 +124,10 @@ static void local_reductions_touch_the_selected_elements(void) {
 
 static void predefined_types_are_found_and_never_freed(void) {
     MPI_Datatype found, again;
+    char name[MPI_MAX_OBJECT_NAME];
+    int length;
+    OK(MPI_Type_get_name(MPI_LONG_LONG, name, &length));
+    CHECK(strcmp(name, "MPI_LONG_LONG_INT") == 0);
     OK(MPI_Type_match_size(MPI_TYPECLASS_REAL, 8, &found));
     CHECK(found == MPI_REAL8);
     FAILS(MPI_Type_free(&found), MPI_ERR_TYPE, "MPI_REAL8");

@@ -123,7 +123,12 @@ fn no_memory_at(base: *const c_void, count: usize) -> Error {
 pub fn predefine() {
     for &(element, handles) in predefined::ELEMENTS {
         for &handle in handles {
-            let name = handle.name().unwrap_or_default();
+            // Of two synonyms, programs expect the one that MPI had first.
+            let name = match handle {
+                MPI_LONG_LONG_INT => "MPI_LONG_LONG_INT",
+                MPI_C_COMPLEX => "MPI_C_COMPLEX",
+                _ => handle.name().unwrap_or_default(),
+            };
             handle::predefine(handle, Type::basic(handle, Datatype::of(element).clone(), name));
         }
     }
