@@ -16,7 +16,7 @@ mod testing;
 pub mod window;
 
 pub use collective::{Blocks, Collective, Operands, Root};
-pub use comm::{Comm, Group, Likeness, RankRange};
+pub use comm::{Adjacency, Axis, Comm, Grid, Group, Likeness, Neighbor, RankRange, Topology};
 pub use error::{Error, ErrorClass, Result};
 pub use farside_transport::Rank;
 pub use message::{Message, Peer, SendMode, Tag};

@@ -150,6 +150,12 @@ impl Request {
         Self(State::Done(status))
     }
 
+    /// Whether it was finished when it was made, and has an empty status. This takes no lock.
+    #[inline]
+    pub fn is_done(&self) -> bool {
+        matches!(self.0, State::Done(status) if status == Status::default())
+    }
+
     /// A request that completes when its [`Completer`] says so (`MPI_Grequest_start`).
     pub fn generalized(runtime: &Runtime) -> Result<(Self, Completer)> {
         let id = runtime.with(|engine| engine.requests.start())?;

@@ -1,16 +1,21 @@
-//! Collectives.
+//! Collectives. Each is written once, and [`collectives!`] makes its three forms.
 
-use farside_rma::datatype::Buffer;
-use farside_rma::op::Reduction;
-use farside_rma::{Blocks, Collective, Operands, Root};
+mod buffers;
+mod movement;
+mod neighbor;
+mod reduction;
+
+use farside_rma::{Collective, Root};
+pub use movement::*;
+pub use neighbor::*;
+pub use reduction::*;
 
 use crate::abi::*;
-use crate::argument::{conversions, count, negative};
+use crate::argument::{Out, conversions, negative};
 use crate::communicator::Communicator;
-use crate::datatype::Type;
 use crate::error::Result;
-use crate::handle::{self, Ref};
-use crate::op;
+use crate::handle::Ref;
+use crate::request::{hand_out, hand_out_persistent};
 
 conversions! {
     [] c_int => Root = |root, name| match root {
@@ -21,128 +26,76 @@ conversions! {
     };
 }
 
-/// The three arguments of a buffer, which are checked only on ranks where they count.
-struct Data(Option<(*const c_void, usize, Ref<Type>)>);
+/// The last arguments of a collective.
+struct Call {
+    comm: Ref<Communicator>,
+    form: Form,
+}
 
-impl Data {
-    #[inline]
-    fn new(counts: bool, base: *const c_void, items: i64, datatype: MPI_Datatype) -> Result<Self> {
-        let checked = || Ok((base, count(items, "a count")?, handle::get(datatype, "a datatype")?));
-        counts.then(checked).transpose().map(Self)
+enum Form {
+    Blocking,
+    Started(Out<MPI_Request>),
+    Persistent(Out<MPI_Request>),
+}
+
+impl Call {
+    #[inline(always)]
+    fn make(&self, collective: &Collective<'_>) -> Result<()> {
+        let comm = &self.comm;
+        // SAFETY: the buffers are those of the C call, which lends them whenever it is under way.
+        unsafe {
+            match &self.form {
+                Form::Blocking => Ok(comm.comm.run(collective)?),
+                Form::Started(out) => hand_out(comm.comm.start(collective)?, comm, out),
+                Form::Persistent(out) => {
+                    hand_out_persistent(comm.comm.prepare(collective)?, comm, out)
+                }
+            }
+        }
     }
 
-    #[inline]
-    fn optional(&self) -> Result<Option<Buffer<'_>>> {
-        self.0.as_ref().map(|(base, count, datatype)| datatype.buffer(*base, *count)).transpose()
+    /// The number of blocks in a buffer that has one for each rank.
+    fn peers(&self) -> usize {
+        self.comm.comm.peers().size()
     }
 
-    #[inline]
-    fn buffer(&self) -> Result<Buffer<'_>> {
-        Ok(self.optional()?.unwrap_or(Buffer::bytes(std::ptr::null(), 0)))
+    fn is_root(&self, root: Root) -> bool {
+        let comm = &self.comm.comm;
+        root == Root::Here || !comm.is_inter() && root == Root::Rank(comm.rank())
     }
 }
 
-fn is_root(comm: &Communicator, root: Root) -> bool {
-    root == Root::Here || !comm.comm.is_inter() && root == Root::Rank(comm.comm.rank())
-}
+/// For each function, a module of its name with the bodies `run`, `start` and `prepare`.
+macro_rules! collectives {
+    ($(fn $name:ident($call:ident $(, $arg:ident: $type:ty)* $(,)?) $body:block)*) => {$(
+        pub mod $name {
+            use super::*;
+            use $crate::argument::Out;
+            use $crate::collective::{Call, Form};
+            use $crate::communicator::Communicator;
+            use $crate::info::Info;
 
-#[inline]
-fn run(comm: &Communicator, collective: &Collective<'_>) -> Result<()> {
-    // SAFETY: the buffers are those of the C call, which lends them until it returns.
-    Ok(unsafe { comm.comm.run(collective) }?)
-}
+            #[inline(always)]
+            fn make($call: &Call, $($arg: $type),*) -> Result<()> $body
 
-#[inline]
-pub fn barrier(comm: Ref<Communicator>) -> Result<()> {
-    Ok(comm.comm.barrier()?)
-}
+            #[inline]
+            pub fn run($($arg: $type,)* comm: Ref<Communicator>) -> Result<()> {
+                make(&Call { comm, form: Form::Blocking }, $($arg),*)
+            }
 
-pub fn broadcast(
-    base: *mut c_void,
-    count: i64,
-    datatype: MPI_Datatype,
-    root: Root,
-    comm: Ref<Communicator>,
-) -> Result<()> {
-    let data = Data::new(root != Root::Beside, base, count, datatype)?;
-    run(&comm, &Collective::Broadcast { buffer: data.buffer()?, root })
-}
+            pub fn start(
+                $($arg: $type,)* comm: Ref<Communicator>, out: Out<MPI_Request>,
+            ) -> Result<()> {
+                make(&Call { comm, form: Form::Started(out) }, $($arg),*)
+            }
 
-pub fn gather(
-    send: *const c_void,
-    send_count: i64,
-    send_type: MPI_Datatype,
-    receive: *mut c_void,
-    receive_count: i64,
-    receive_type: MPI_Datatype,
-    root: Root,
-    comm: Ref<Communicator>,
-) -> Result<()> {
-    let sends = matches!(root, Root::Rank(_)) && send != MPI_IN_PLACE;
-    let send = Data::new(sends, send, send_count, send_type)?;
-    let receive = Data::new(is_root(&comm, root), receive, receive_count, receive_type)?;
-    let (send, receive) = (send.optional()?, Blocks::Even(receive.buffer()?));
-    run(&comm, &Collective::Gather { send, receive, root })
+            pub fn prepare(
+                $($arg: $type,)* comm: Ref<Communicator>, _hints: Option<Ref<Info>>,
+                out: Out<MPI_Request>,
+            ) -> Result<()> {
+                make(&Call { comm, form: Form::Persistent(out) }, $($arg),*)
+            }
+        }
+    )*};
 }
-
-pub fn all_gather(
-    send: *const c_void,
-    send_count: i64,
-    send_type: MPI_Datatype,
-    receive: *mut c_void,
-    receive_count: usize,
-    receive_type: Ref<Type>,
-    comm: Ref<Communicator>,
-) -> Result<()> {
-    let send = Data::new(send != MPI_IN_PLACE, send, send_count, send_type)?;
-    let receive = Blocks::Even(receive_type.buffer(receive, receive_count)?);
-    run(&comm, &Collective::AllGather { send: send.optional()?, receive })
-}
-
-/// The operands of a reduction, with each buffer checked if this rank uses it.
-#[inline]
-fn operands<'a>(
-    (send, sends): (*const c_void, bool),
-    (receive, receives): (*mut c_void, bool),
-    count: usize,
-    datatype: &'a Type,
-    reduction: &'a Reduction,
-) -> Result<Operands<'a>> {
-    let send = (send != MPI_IN_PLACE).then_some(send);
-    for base in
-        [send.filter(|_| sends), receives.then_some(receive.cast_const())].into_iter().flatten()
-    {
-        datatype.buffer(base, count)?;
-    }
-    let receive = Buffer { base: receive.cast(), count, datatype: datatype.committed()? };
-    Ok(Operands { send: send.map(|base| base.cast()), receive, reduction })
-}
-
-pub fn reduce(
-    send: *const c_void,
-    receive: *mut c_void,
-    count: usize,
-    datatype: Ref<Type>,
-    op: MPI_Op,
-    root: Root,
-    comm: Ref<Communicator>,
-) -> Result<()> {
-    let reduction = op::reduction(op, datatype.handle())?;
-    let (send, receive) = ((send, matches!(root, Root::Rank(_))), (receive, is_root(&comm, root)));
-    let operands = operands(send, receive, count, &datatype, &reduction)?;
-    run(&comm, &Collective::Reduce { operands, root })
-}
-
-#[inline]
-pub fn all_reduce(
-    send: *const c_void,
-    receive: *mut c_void,
-    count: usize,
-    datatype: Ref<Type>,
-    op: MPI_Op,
-    comm: Ref<Communicator>,
-) -> Result<()> {
-    let reduction = op::reduction(op, datatype.handle())?;
-    let operands = operands((send, true), (receive, true), count, &datatype, &reduction)?;
-    run(&comm, &Collective::AllReduce(operands))
-}
+use collectives;

@@ -1,8 +1,12 @@
 //! Communicators.
 
+pub mod construct;
+pub mod graph;
+pub mod grid;
+
 use std::sync::atomic::{AtomicI32, Ordering};
 
-use farside_rma::{Comm, Runtime};
+use farside_rma::{Comm, Group, Runtime, Topology};
 
 use crate::abi::*;
 use crate::argument::Out;
@@ -97,29 +101,50 @@ pub fn group(comm: Ref<Communicator>, out: Out<MPI_Group>) -> Result<()> {
     group::hand_out(comm.comm.group().clone(), &out)
 }
 
-pub fn dup(comm: Ref<Communicator>, out: Out<MPI_Comm>) -> Result<()> {
-    out.set(attribute::insert_duplicate(&comm, comm.child(comm.comm.duplicate()?))?);
+pub fn compare(one: Ref<Communicator>, other: Ref<Communicator>, result: Out<c_int>) -> Result<()> {
+    result.set(group::likeness_code(one.comm.compare(&other.comm)));
     Ok(())
 }
 
-pub fn split_type(
-    comm: Ref<Communicator>,
-    kind: c_int,
-    key: i64,
-    info: Option<Ref<Info>>,
-    out: Out<MPI_Comm>,
-) -> Result<()> {
-    let resource = info.and_then(|info| info.hint("mpi_hw_resource_type"));
-    // Shared memory is the only part of the hardware that Farside tells apart.
-    let joins = match kind {
-        MPI_COMM_TYPE_SHARED => true,
-        MPI_COMM_TYPE_HW_GUIDED | MPI_COMM_TYPE_RESOURCE_GUIDED => {
-            resource.as_deref() == Some("mpi_shared_memory")
-        }
-        MPI_COMM_TYPE_HW_UNGUIDED | MPI_UNDEFINED => false,
-        _ => bail!(MPI_ERR_ARG, "{kind} is not a way to split a communicator"),
-    };
-    comm.hand_out(comm.comm.split_shared(joins.then_some(key))?, &out)
+pub fn is_inter(comm: Ref<Communicator>, flag: Out<c_int>) -> Result<()> {
+    flag.set(comm.comm.is_inter().into());
+    Ok(())
+}
+
+fn remote(comm: &Communicator) -> Result<&Group> {
+    match comm.comm.remote_group() {
+        Some(group) => Ok(group),
+        None => bail!(MPI_ERR_COMM, "only an intercommunicator has a remote group"),
+    }
+}
+
+pub fn remote_size(comm: Ref<Communicator>, size: Out<c_int>) -> Result<()> {
+    size.set(remote(&comm)?.size() as c_int);
+    Ok(())
+}
+
+pub fn remote_group(comm: Ref<Communicator>, out: Out<MPI_Group>) -> Result<()> {
+    group::hand_out(remote(&comm)?.clone(), &out)
+}
+
+pub fn topology(comm: Ref<Communicator>, kind: Out<c_int>) -> Result<()> {
+    kind.set(match comm.comm.topology() {
+        Some(Topology::Grid(_)) => MPI_CART,
+        Some(Topology::Graph(_)) => MPI_GRAPH,
+        Some(Topology::Adjacency(_)) => MPI_DIST_GRAPH,
+        _ => MPI_UNDEFINED,
+    });
+    Ok(())
+}
+
+/// No hint changes how a communicator works, and MPI lets a library ignore those.
+pub fn set_info(_comm: Ref<Communicator>, _hints: Option<Ref<Info>>) -> Result<()> {
+    Ok(())
+}
+
+/// MPI has this report only the hints that are in use.
+pub fn get_info(_comm: Ref<Communicator>, out: Out<MPI_Info>) -> Result<()> {
+    Info::default().hand_out(&out)
 }
 
 pub fn free(comm: Out<MPI_Comm>) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::datatype::Buffer;
 use crate::error::bail;
 use crate::message::Data;
 use crate::op::{Reducer, Reduction};
-use crate::{Comm, Result};
+use crate::{Comm, Peer, Result};
 
 /// Checks `collective`, and plans this rank's part in it.
 ///
@@ -38,6 +38,13 @@ pub(super) unsafe fn write(
         Collective::ReduceScatter { operands, counts } => call.reduce_scatter(operands, counts),
         Collective::Scan(operands) => call.scan(operands, false),
         Collective::ExclusiveScan(operands) => call.scan(operands, true),
+        Collective::NeighborAllGather { send, receive } => {
+            call.visit_neighbors(|_| lent(send), receive)
+        }
+        Collective::NeighborAllToAll { send, receive } => {
+            send.expect(comm.degrees()?[0])?;
+            call.visit_neighbors(|index| send.get(index), receive)
+        }
     }
 }
 
@@ -224,6 +231,26 @@ impl Call<'_, '_> {
             self.plan.copy(shares.block(saved, peer), incoming(peer)?)?;
         }
         self.plan.exchange(peers, me, |peer| Ok(shares.block(saved, peer).into()), incoming)
+    }
+
+    fn visit_neighbors(
+        &mut self,
+        outgoing: impl Fn(usize) -> Result<Data>,
+        receive: Blocks<'_>,
+    ) -> Result<()> {
+        let [destinations, sources] = self.comm.neighborhood()?;
+        receive.expect(sources.len())?;
+        for (index, peer) in destinations {
+            if let Peer::Rank(rank) = peer {
+                self.plan.send(self.comm.group(), rank, outgoing(index)?);
+            }
+        }
+        for (index, peer) in sources {
+            if let Peer::Rank(rank) = peer {
+                self.plan.receive(self.comm.group(), rank, receive.get(index)?);
+            }
+        }
+        Ok(())
     }
 
     /// Checks the operation, and gives it to the schedule. Returns the items, and the buffers of

@@ -85,6 +85,10 @@ pub enum Collective<'a> {
     Scan(Operands<'a>),
     /// `MPI_Exscan`.
     ExclusiveScan(Operands<'a>),
+    /// `MPI_Neighbor_allgather` and `MPI_Neighbor_allgatherv`.
+    NeighborAllGather { send: Buffer<'a>, receive: Blocks<'a> },
+    /// `MPI_Neighbor_alltoall`, `MPI_Neighbor_alltoallv` and `MPI_Neighbor_alltoallw`.
+    NeighborAllToAll { send: Blocks<'a>, receive: Blocks<'a> },
 }
 
 /// Every rank calls a communicator's collectives in the same order.

@@ -67,7 +67,8 @@ impl Comm {
     }
 
     fn twin(&self, id: u64) -> Inner {
-        Inner { inter: self.0.inter.clone(), ..self.over(self.group().clone(), id) }
+        let (inter, topology) = (self.0.inter.clone(), self.0.topology.clone());
+        Inner { inter, topology, ..self.over(self.group().clone(), id) }
     }
 
     pub(super) fn over(&self, group: Group, id: u64) -> Inner {

@@ -1,16 +1,20 @@
 //! Communicators, with their groups and topologies.
 
 mod construct;
+mod grid;
 mod group;
 #[cfg(test)]
 mod tests;
+mod topology;
 
 use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
+pub use grid::{Axis, Grid};
 pub use group::{Group, Likeness, RankRange};
+pub use topology::{Adjacency, Neighbor, Topology};
 
 use crate::Runtime;
 use crate::engine::Engine;
@@ -38,6 +42,7 @@ struct Inner {
     group: Group,
     rank: usize,
     inter: Option<Inter>,
+    topology: Option<Arc<Topology>>,
     /// Unique in the job, but for communicators with no member in common. It is written after
     /// construction only by a duplication that is still under way.
     id: AtomicU64,
@@ -168,6 +173,7 @@ impl Inner {
             rank: group.rank().expect("a process has only communicators that it is a member of"),
             group,
             inter: None,
+            topology: None,
             id: id.into(),
             collectives: 0.into(),
         }

@@ -16,17 +16,17 @@ pub(super) const FROM_NOBODY: Status =
 
 /// A send whose arguments have been checked. It has no route if it goes to nobody.
 #[derive(Clone)]
-struct Outgoing {
-    route: Option<(Rank, Envelope)>,
-    data: Data,
+pub(super) struct Outgoing {
+    pub(super) route: Option<(Rank, Envelope)>,
+    pub(super) data: Data,
     mode: SendMode,
 }
 
 /// A receive whose arguments have been checked. It has no pattern if it is from nobody.
 #[derive(Clone)]
-struct Incoming {
-    pattern: Option<Envelope>,
-    data: Data,
+pub(super) struct Incoming {
+    pub(super) pattern: Option<Envelope>,
+    pub(super) data: Data,
 }
 
 impl Outgoing {
@@ -195,32 +195,10 @@ impl Comm {
         Ok(Persistent::new(move || receive.clone().start(&runtime)))
     }
 
-    /// Sends one message while it receives another (`MPI_Sendrecv`). Without a buffer to send, it
-    /// sends what the other one held (`MPI_Sendrecv_replace`).
-    ///
-    /// # Safety
-    /// As for [`send`](Self::send) and [`receive`](Self::receive).
-    pub unsafe fn exchange(
-        &self,
-        (send, to, send_tag): (Option<Buffer<'_>>, Peer, Tag),
-        (receive, from, receive_tag): (Buffer<'_>, Peer, Option<Tag>),
-    ) -> Result<Status> {
-        // SAFETY: both operations complete within the call, and before the copy is dropped.
-        unsafe {
-            let incoming = self.incoming(receive, from, receive_tag)?;
-            let copy = if send.is_none() { incoming.data.clone().into_vec()? } else { Vec::new() };
-            let send = send.unwrap_or(Buffer::bytes(copy.as_ptr(), copy.len()));
-            let sending = self.start_send(send, to, send_tag, SendMode::Standard)?;
-            let received = incoming.complete(self.runtime());
-            sending.wait()?;
-            received
-        }
-    }
-
     /// # Safety
     /// As for [`Data::new`].
     #[inline]
-    unsafe fn outgoing(
+    pub(super) unsafe fn outgoing(
         &self,
         buffer: Buffer<'_>,
         to: Peer,
@@ -241,7 +219,7 @@ impl Comm {
     /// # Safety
     /// As for [`Data::new`].
     #[inline]
-    unsafe fn incoming(
+    pub(super) unsafe fn incoming(
         &self,
         buffer: Buffer<'_>,
         from: Peer,

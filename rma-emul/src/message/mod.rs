@@ -9,6 +9,7 @@
 mod buffered;
 mod calls;
 mod data;
+mod exchange;
 mod probe;
 mod queue;
 mod receive;
@@ -23,6 +24,7 @@ use slab::Slab;
 use buffered::Buffered;
 pub(crate) use calls::checked_tag;
 pub(crate) use data::Data;
+use exchange::Exchange;
 pub use probe::Message;
 use queue::Queue;
 use receive::{Arrival, Inflow, Receive};
@@ -77,6 +79,8 @@ pub(crate) enum Waiter {
     Schedule(usize),
     /// The copy that a buffered send made.
     Buffered(usize),
+    /// A send and a receive under one request.
+    Exchange(usize),
 }
 
 /// What is kept for each peer.
@@ -104,6 +108,7 @@ pub(crate) struct Messages {
     /// Where data with gaps is packed on its way out.
     staging: Vec<u8>,
     buffered: Buffered,
+    exchanges: Slab<Exchange>,
 }
 
 impl Messages {
@@ -120,6 +125,7 @@ impl Messages {
             streaming: Default::default(),
             staging: Vec::new(),
             buffered: Buffered::default(),
+            exchanges: Slab::new(),
         }
     }
 
@@ -169,6 +175,7 @@ impl Engine {
             Waiter::Request(id) => self.requests.finish(id, outcome),
             Waiter::Schedule(index) => self.collectives.note(index, outcome),
             Waiter::Buffered(index) => self.messages.buffered.release(index),
+            Waiter::Exchange(index) => self.end_half(index, outcome),
         }
     }
 }
