@@ -150,19 +150,21 @@ fn a_terminal_gives_rank_zero_input_and_interrupts_the_job_once() {
 fn the_launcher_sleeps_while_ranks_run() {
     let mut job = ranks(2, "init; barrier; printf .; exec sleep 100").start();
     job.wait_for(2, ".");
-    let wakeups = || -> Vec<String> {
+    let activity = || -> Vec<String> {
         let threads = job.processes().into_iter().flat_map(|process| {
             fs::read_dir(format!("/proc/{}/task", process.as_raw_pid())).unwrap().flatten()
         });
-        // Time on a processor, time waiting for one, and the number of turns.
-        threads
-            .filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok())
-            .collect()
+        // `stat` has a thread's processor time, and `status` its context switches.
+        let files =
+            threads.flat_map(|thread| ["stat", "status"].map(|name| thread.path().join(name)));
+        let text: String = files.filter_map(|file| fs::read_to_string(file).ok()).collect();
+        let is_counter = |line: &&str| line.contains(") ") || line.contains("ctxt_switches");
+        text.lines().filter(is_counter).map(str::to_owned).collect()
     };
     let is_quiet = |_| {
-        let before = wakeups();
+        let before = activity();
         std::thread::sleep(std::time::Duration::from_millis(500));
-        !before.is_empty() && wakeups() == before
+        !before.is_empty() && activity() == before
     };
     assert!((0..10).any(is_quiet));
 }

@@ -1,10 +1,10 @@
 //! Farside as its users meet it. One binary, to link once; one module for each subject.
 
 mod bench;
+mod c_library;
 mod compile;
 mod datatypes;
 mod examples;
-mod c_library;
 mod launch;
 mod launch_failures;
 mod launch_output;
