@@ -149,7 +149,7 @@ fn arm(state: &mut State, sleep: &mut Sleep, retry: &mut Duration) -> Result<()>
 
 fn doze(sleep: &Sleep, bell: &OwnedFd) {
     // SAFETY: the descriptors live as long as the transport, which is dropped only after this
-    // thread has been joined.
+    // thread has been joined or has let go of the runtime.
     let watched = sleep.descriptors().iter().map(|&raw| unsafe { BorrowedFd::borrow_raw(raw) });
     let mut descriptors: SmallVec<[PollFd; 4]> = [bell.as_fd()]
         .into_iter()

@@ -38,6 +38,8 @@ struct Shared {
 struct State {
     /// Or why there is none any more.
     engine: Result<Engine>,
+    /// The engine after its end, while windows or allocations may point into its memory.
+    retired: Option<Engine>,
     helper: Option<Helper>,
     /// Application threads that are asleep in a wait.
     sleepers: usize,
@@ -74,7 +76,12 @@ impl Runtime {
         let backend = job.transport.name().to_owned();
         let engine = Engine::new(Link::new(job.transport, rank, size), rank);
         Self(Arc::new(Shared {
-            state: Mutex::new(State { engine: Ok(engine), helper: None, sleepers: 0 }),
+            state: Mutex::new(State {
+                engine: Ok(engine),
+                retired: None,
+                helper: None,
+                sleepers: 0,
+            }),
             changed: Condvar::new(),
             pollers: AtomicUsize::new(0),
             launcher: Mutex::new(job.launcher),
@@ -107,7 +114,7 @@ impl Runtime {
     }
 
     /// Collective: waits for all ranks, then leaves the job (`MPI_Finalize`). Later calls that
-    /// communicate fail. Memory that was allocated and not freed stays valid.
+    /// communicate fail. Memory that was allocated and not freed lasts as long as the runtime.
     pub fn finalize(&self) -> Result<()> {
         self.wait(|engine| {
             (!engine.needs_polling() && engine.link.transport.is_drained()).then_some(())
@@ -120,12 +127,11 @@ impl Runtime {
             helper.stop();
         }
         let ended = Error::new(ErrorClass::Other, "this rank has left its job");
-        let engine = std::mem::replace(&mut self.0.lock().engine, Err(ended));
-        if engine.as_ref().is_ok_and(|engine| engine.exposures.lends_memory()) {
-            std::mem::forget(engine);
-        } else {
-            drop(engine);
+        let mut state = self.0.lock();
+        if let Ok(engine) = std::mem::replace(&mut state.engine, Err(ended)) {
+            state.retired = engine.exposures.lends_memory().then_some(engine);
         }
+        drop(state);
         Ok(self.0.launcher().finish()?)
     }
 
@@ -151,8 +157,7 @@ impl Shared {
             eprintln!("farside: rank {}: {error}", self.rank);
             self.abort(1);
         }
-        // Windows still point into the transport's memory, and the helper at its descriptors.
-        std::mem::forget(engine);
+        state.retired = Some(engine);
         self.wake_sleepers(state);
         error
     }
