@@ -8,4 +8,5 @@ mod examples;
 mod launch;
 mod launch_failures;
 mod launch_output;
+mod progress;
 mod yardsticks;
