@@ -1882,6 +1882,12 @@ int PMPI_Graph_neighbors_count(MPI_Comm comm, int rank, int *nneighbors);
 int PMPI_Graphdims_get(MPI_Comm comm, int *nnodes, int *nedges);
 int PMPI_Topo_test(MPI_Comm comm, int *status);
 
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__cplusplus)
+extern __inline__ __attribute__((__gnu_inline__)) MPI_Aint MPI_Aint_add(MPI_Aint base, MPI_Aint disp) {
+    return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
+}
+#endif
+
 #ifdef __cplusplus
 }
 #endif

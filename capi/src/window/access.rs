@@ -45,6 +45,7 @@ fn single(datatype: &Type) -> Result<Element> {
     }
 }
 
+#[inline]
 pub fn put(
     origin: *const c_void,
     origin_count: usize,
@@ -61,6 +62,7 @@ pub fn put(
     })
 }
 
+#[inline]
 pub fn get(
     origin: *mut c_void,
     origin_count: usize,
@@ -77,6 +79,7 @@ pub fn get(
     })
 }
 
+#[inline]
 pub fn accumulate(
     origin: *const c_void,
     origin_count: usize,
@@ -94,6 +97,7 @@ pub fn accumulate(
     })
 }
 
+#[inline]
 pub fn get_accumulate(
     origin: *const c_void,
     origin_count: i64,
@@ -122,6 +126,7 @@ pub fn get_accumulate(
     })
 }
 
+#[inline]
 pub fn fetch_and_op(
     origin: *const c_void,
     result: *mut c_void,

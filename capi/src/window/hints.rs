@@ -51,6 +51,7 @@ pub fn options(info: Option<&Info>) -> Result<Options> {
     }
     // Only a word window gains by it, and any other may then be asked for ordering later.
     options.ordered = !options.words || read(info, ORDERING).as_deref() != Some("none");
+    options.threads = crate::environment::has_threads();
     Ok(options)
 }
 

@@ -227,6 +227,16 @@ pub fn functions() -> Vec<Function> {
     chapters().into_iter().flat_map(|(_, functions)| functions).collect()
 }
 
+/// A call would cost a third of the put whose displacement it computes. MPI allows a macro, but
+/// this form also lets a profiling tool define the function itself.
+const INLINE_ADDRESS_SUM: &str = "
+#if defined(__GNUC__) && defined(__OPTIMIZE__) && !defined(__cplusplus)
+extern __inline__ __attribute__((__gnu_inline__)) MPI_Aint MPI_Aint_add(MPI_Aint base, MPI_Aint disp) {
+    return (MPI_Aint)((uintptr_t)base + (uintptr_t)disp);
+}
+#endif
+";
+
 /// The text of `mpi.h`.
 pub fn text() -> String {
     let mut text = String::from(
@@ -248,5 +258,5 @@ pub fn text() -> String {
             text.extend(functions.iter().map(|function| function.prototype(prefix) + "\n"));
         }
     }
-    text + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
+    text + INLINE_ADDRESS_SUM + "\n#ifdef __cplusplus\n}\n#endif\n\n#endif\n"
 }

@@ -9,7 +9,7 @@ use super::route::Mapped;
 use super::transfer::Checked;
 use super::walk::{Stream, Walk};
 use super::wire::{Action, Orders};
-use super::{Atomicity, Place, Window};
+use super::{Atomicity, Flavor, Place, Window};
 use crate::Result;
 use crate::datatype::{Buffer, Datatype, Element, Run};
 use crate::error::bail;
@@ -125,6 +125,25 @@ impl Window {
         place: Place<'_>,
         op: Op,
     ) -> Result<()> {
+        // SAFETY: the caller's promise is the callees' contract.
+        unsafe {
+            match self.update_plain(origin, result, place, op) {
+                Some(outcome) => outcome,
+                None => self.update_any(origin, result, place, op),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`get_accumulate`](Self::get_accumulate).
+    #[inline(never)]
+    unsafe fn update_any(
+        &self,
+        origin: Buffer<'_>,
+        result: Option<Buffer<'_>>,
+        place: Place<'_>,
+        op: Op,
+    ) -> Result<()> {
         self.check_access(place.rank)?;
         if op == Op::NoOp && result.is_none() {
             bail!(Op, "{op} is only for operations that fetch");
@@ -149,7 +168,7 @@ impl Window {
 
         let (mut operand, mut result) = (origin.map(Stream::new), result.map(Stream::new));
         let mut walk = target.walk();
-        if len < there && result.is_some() || !is_one_order(target, len) {
+        if self.flavor == Flavor::Dynamic && (len < there || !is_one_order(target, len)) {
             self.check_attached(target)?;
         }
         let update = Update { kernel, operand: operand.as_mut(), result: result.as_mut(), len };

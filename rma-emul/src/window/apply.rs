@@ -91,20 +91,69 @@ pub(super) unsafe fn accumulate(
         return unsafe { accumulate_words(kernel, (base, run), operand, fetched) };
     };
     let (element, _held) = (kernel.element(), Held::take(&control));
-    // SAFETY: every access is to the blocks, or to as many packed bytes, which fit a `Scratch`.
+    // SAFETY: every access is to the blocks, or to as many packed bytes.
     unsafe {
         fetched.inspect(|&fetched| gather(fetched, base, run));
         if kernel.op() == Op::NoOp {
         } else if run.count > 1 && run.len < GATHER_BELOW && element.size() == element.width() {
-            let mut scratch = Scratch::uninit();
-            let packed = scratch.as_mut_ptr().cast();
-            gather(packed, base, run);
-            kernel.apply(packed, operand, run.bytes() / element.width());
-            scatter(base, run, packed);
+            apply_gathered(kernel, (base, run), operand);
         } else {
             let count = run.len / element.width();
             for (index, offset) in blocks(run).enumerate() {
                 kernel.apply(base.wrapping_offset(offset), operand.add(index * run.len), count);
+            }
+        }
+    }
+}
+
+/// Not inlined, so that other accumulates do not pay for its stack.
+///
+/// # Safety
+/// As for [`accumulate`], with the lock held and an element that has no hole.
+#[inline(never)]
+unsafe fn apply_gathered(kernel: Kernel, (base, run): (*mut u8, Run), operand: *const u8) {
+    let mut scratch = Scratch::uninit();
+    let packed = scratch.as_mut_ptr().cast();
+    // SAFETY: the caller lends the blocks and the operand, and as many bytes fit a `Scratch`.
+    unsafe {
+        gather(packed, base, run);
+        kernel.apply(packed, operand, run.bytes() / kernel.element().width());
+        scatter(base, run, packed);
+    }
+}
+
+/// [`accumulate`] of a run of any length, a piece at a time.
+///
+/// # Safety
+/// As for [`accumulate`], but for the length.
+#[inline]
+pub(super) unsafe fn accumulate_all(
+    exclusion: Exclusion,
+    kernel: Kernel,
+    (base, run): (*mut u8, Run),
+    operand: *const u8,
+    fetched: Option<*mut u8>,
+) {
+    let mut done = 0;
+    let mut apply = |piece: Run| {
+        let (operand, fetched) =
+            (operand.wrapping_add(done), fetched.map(|at| at.wrapping_add(done)));
+        // SAFETY: the pieces are whole elements of the run, in order, and none exceeds `PIECE`.
+        unsafe { accumulate(exclusion, kernel, (base, piece), operand, fetched) };
+        done += piece.bytes();
+    };
+    let most = whole(PIECE, kernel.element());
+    if run.bytes() <= most {
+        apply(run);
+    } else if run.len <= most {
+        let step = most / run.len;
+        for (index, offset) in blocks(run).enumerate().step_by(step) {
+            apply(Run { offset, count: step.min(run.count - index), ..run });
+        }
+    } else {
+        for block in blocks(run) {
+            for start in (0..run.len).step_by(most) {
+                apply(Run::block(block + start as isize, most.min(run.len - start)));
             }
         }
     }

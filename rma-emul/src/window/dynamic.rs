@@ -103,9 +103,6 @@ impl Window {
 
     /// Asks the target of a dynamic window whether all of `target` is attached.
     pub(super) fn check_attached(&self, target: Checked<'_>) -> Result<()> {
-        if self.flavor != Flavor::Dynamic {
-            return Ok(());
-        }
         self.order_checks(target)?;
         self.settle(target.route, Completion::Local)
     }

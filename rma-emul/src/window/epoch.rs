@@ -53,12 +53,6 @@ impl Shared {
     pub(super) fn set(&self, epoch: Epoch) {
         self.0.store(epoch.0, Relaxed);
     }
-
-    /// Goes from no epoch to a changing one, and returns false if there was one.
-    #[inline(always)]
-    pub(super) fn claim(&self) -> bool {
-        self.0.compare_exchange(Epoch::NONE.0, Epoch::CHANGING.0, Relaxed, Relaxed).is_ok()
-    }
 }
 
 impl Window {
@@ -75,6 +69,30 @@ impl Window {
     #[inline(always)]
     pub(super) fn holds_any_lock(&self) -> bool {
         self.access.get().is_passive() || self.locks_held.load(Relaxed) > 0
+    }
+
+    /// Starts to lock `target`, unless it is in an epoch or another thread has started.
+    #[inline(always)]
+    pub(super) fn claim(&self, target: &Target) -> bool {
+        if self.options.threads {
+            target
+                .epoch
+                .0
+                .compare_exchange(Epoch::NONE.0, Epoch::CHANGING.0, Relaxed, Relaxed)
+                .is_ok()
+        } else {
+            target.epoch.get() == Epoch::NONE
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn count_locks(&self, change: isize) {
+        if self.options.threads {
+            self.locks_held.fetch_add(change as usize, Relaxed);
+        } else {
+            self.locks_held
+                .store(self.locks_held.load(Relaxed).wrapping_add_signed(change), Relaxed);
+        }
     }
 
     /// Checks that an operation on `rank` may be issued now.

@@ -67,6 +67,37 @@ impl Window {
         rank: usize,
         disp: isize,
     ) -> bool {
+        // A copy for each of the commonest cases, in which nothing is left to decide.
+        macro_rules! with {
+            ($element:expr, $op:expr) => {
+                // SAFETY: the caller's promise is the callee's contract, and integers of one size
+                // add, are read and are replaced alike.
+                unsafe { self.try_on_word(operand, result, $element, $op, rank, disp) }
+            };
+        }
+        if op == Op::Sum && is_word(element) {
+            with!(Element::U64, Op::Sum)
+        } else if op == Op::Sum && element == Element::F64 {
+            with!(Element::F64, Op::Sum)
+        } else if op == Op::NoOp && is_word(element) {
+            with!(Element::U64, Op::NoOp)
+        } else {
+            with!(element, op)
+        }
+    }
+
+    /// # Safety
+    /// As for [`try_fetch_and_op`](Self::try_fetch_and_op).
+    #[inline(always)]
+    unsafe fn try_on_word(
+        &self,
+        operand: *const u8,
+        result: Option<*mut u8>,
+        element: Element,
+        op: Op,
+        rank: usize,
+        disp: isize,
+    ) -> bool {
         if op.on_word(element, 0, 0).is_none() || op == Op::NoOp && result.is_none() {
             return false;
         }

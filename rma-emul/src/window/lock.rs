@@ -46,6 +46,9 @@ pub(super) trait Words {
     /// Adds to `word`, sooner or later.
     fn add(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
 
+    /// As [`add`](Self::add), for a word that nobody else changes until this has.
+    fn add_alone(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
+
     /// Waits until `word` no longer holds `seen`, and returns what it holds.
     fn await_change(&self, rank: usize, word: Word, seen: u64) -> Result<u64>;
 }
@@ -76,7 +79,7 @@ pub(super) fn lock_exclusive(words: &impl Words, rank: usize, holding: bool) -> 
 /// The first half of an exclusive unlock, which can travel behind the epoch's operations.
 #[inline(always)]
 pub(super) fn unlock_exclusive(words: &impl Words, rank: usize) -> Result<()> {
-    words.add(rank, Word::SERVED, WRITER)
+    words.add_alone(rank, Word::SERVED, WRITER)
 }
 
 /// The second half, for when the operations are complete.

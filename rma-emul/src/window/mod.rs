@@ -16,6 +16,7 @@ mod fast;
 mod flush;
 mod lock;
 mod passive;
+mod plain;
 mod route;
 #[cfg(test)]
 mod tests;
@@ -61,11 +62,14 @@ pub struct Options {
     /// This rank's accumulates on one element take effect in the order of its calls. Without it
     /// (`accumulate_ordering=none`), a word window on a network need not wait between them.
     pub ordered: bool,
+    /// Several of this rank's threads may lock and unlock at once. If they do so without it, the
+    /// window loses track of its epochs.
+    pub threads: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { words: false, ordered: true }
+        Self { words: false, ordered: true, threads: true }
     }
 }
 

@@ -1,7 +1,7 @@
 //! Passive-target epochs: lock and unlock.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use farside_transport::{Atomic, memory};
 
@@ -40,7 +40,7 @@ impl Window {
                 self.check_no_window_epoch()?;
                 self.access.set(Epoch::NONE);
             }
-            if !target.epoch.claim() {
+            if !self.claim(target) {
                 bail!(RmaSync, "this process has locked it already");
             }
             let epoch = match kind {
@@ -51,7 +51,7 @@ impl Window {
                 }
                 Lock::Unchecked => Epoch::UNCHECKED,
             };
-            self.locks_held.fetch_add(1, Relaxed);
+            self.count_locks(1);
             target.epoch.set(epoch);
             Ok(())
         };
@@ -69,19 +69,11 @@ impl Window {
                 bail!(RmaSync, "this process has not locked it with lock");
             }
             target.epoch.set(Epoch::NONE);
-            self.locks_held.fetch_sub(1, Relaxed);
+            self.count_locks(-1);
             let route = if self.all_direct { None } else { self.route_with_work(rank) };
-            let release = || match epoch {
-                Epoch::SHARED => lock::unlock_shared(self, rank),
-                Epoch::EXCLUSIVE => lock::unlock_exclusive(self, rank),
-                _ => {
-                    memory::full_fence();
-                    Ok(())
-                }
-            };
             let settled = match route {
-                None => release(),
-                Some(route) => self.release_after_work(route, release),
+                None => self.release(rank, epoch),
+                Some(route) => self.release_after_work(route, || self.release(rank, epoch)),
             };
             if epoch == Epoch::EXCLUSIVE {
                 lock::leave_gate_exclusive(self)?;
@@ -91,7 +83,20 @@ impl Window {
         close().map_err(|error| error.during(format_args!("unlock of rank {rank}")))
     }
 
+    #[inline(always)]
+    fn release(&self, rank: usize, epoch: Epoch) -> Result<()> {
+        match epoch {
+            Epoch::SHARED => lock::unlock_shared(self, rank),
+            Epoch::EXCLUSIVE => lock::unlock_exclusive(self, rank),
+            _ => {
+                memory::full_fence();
+                Ok(())
+            }
+        }
+    }
+
     /// If the release is an order too, it travels with the operations, and one answer does for all.
+    #[inline(never)]
     fn release_after_work(
         &self,
         route: &Route,
@@ -235,6 +240,16 @@ impl Words for Window {
             }
             None => self.add_remotely(rank, sum(word, amount)),
         }
+    }
+
+    #[inline(always)]
+    fn add_alone(&self, rank: usize, word: Word, amount: u64) -> Result<()> {
+        let Some(block) = self.lock_words(rank)? else {
+            return self.add_remotely(rank, sum(word, amount));
+        };
+        let word = block.word(word);
+        word.store(word.load(Relaxed).wrapping_add(amount), Release);
+        Ok(())
     }
 
     #[cold]

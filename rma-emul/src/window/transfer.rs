@@ -35,6 +35,7 @@ impl Window {
     ///
     /// # Safety
     /// `origin` is readable until local completion.
+    #[inline]
     pub unsafe fn put(&self, origin: Buffer<'_>, target: Place<'_>) -> Result<()> {
         // SAFETY: the caller's promise is the callee's contract.
         unsafe { self.transfer(Direction::Put, origin, target) }
@@ -45,6 +46,7 @@ impl Window {
     ///
     /// # Safety
     /// `origin` is writable, and not otherwise used, until local completion.
+    #[inline]
     pub unsafe fn get(&self, origin: Buffer<'_>, target: Place<'_>) -> Result<()> {
         // SAFETY: the caller's promise is the callee's contract.
         unsafe { self.transfer(Direction::Get, origin, target) }
@@ -78,8 +80,26 @@ impl Window {
 
     /// # Safety
     /// As for [`put`](Self::put) or [`get`](Self::get).
-    #[inline]
+    #[inline(always)]
     unsafe fn transfer(
+        &self,
+        direction: Direction,
+        origin: Buffer<'_>,
+        place: Place<'_>,
+    ) -> Result<()> {
+        // SAFETY: the caller's promise is the callees' contract.
+        unsafe {
+            match self.transfer_plain(direction, origin, place) {
+                Some(outcome) => outcome,
+                None => self.transfer_any(direction, origin, place),
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for [`put`](Self::put) or [`get`](Self::get).
+    #[inline(never)]
+    unsafe fn transfer_any(
         &self,
         direction: Direction,
         origin: Buffer<'_>,

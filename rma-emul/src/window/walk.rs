@@ -5,10 +5,9 @@ use farside_transport::memory;
 
 use crate::datatype::{Buffer, Cursor, Datatype, Run};
 
-#[expect(clippy::large_enum_variant, reason = "it lives on the stack, and a box would allocate")]
 pub(super) enum Walk {
     Dense { offset: isize, left: usize },
-    Typed(Cursor),
+    Typed(Box<Cursor>),
 }
 
 impl Walk {
@@ -16,7 +15,7 @@ impl Walk {
     pub(super) fn new(datatype: &Datatype, count: usize) -> Self {
         match datatype.dense(count) {
             Some((offset, left)) => Self::Dense { offset, left },
-            None => Self::Typed(Cursor::new(datatype, count)),
+            None => Self::Typed(Box::new(Cursor::new(datatype, count))),
         }
     }
 

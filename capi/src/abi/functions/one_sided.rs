@@ -1,30 +1,36 @@
 // One-sided communication.
 
 functions! {
+    #[hot]
     fn MPI_Accumulate | MPI_Accumulate_c(
         origin_addr: *const c_void, origin_count: IntOrCount, origin_datatype: MPI_Datatype,
         target_rank: c_int, target_disp: MPI_Aint, target_count: IntOrCount,
         target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
     ) on win => access::accumulate, fast fast::accumulate;
+    #[hot]
     fn MPI_Compare_and_swap(
         origin_addr: *const c_void, compare_addr: *const c_void, result_addr: *mut c_void,
         datatype: MPI_Datatype, target_rank: c_int, target_disp: MPI_Aint, win: MPI_Win,
     ) on win => access::compare_and_swap, fast fast::compare_and_swap;
+    #[hot]
     fn MPI_Fetch_and_op(
         origin_addr: *const c_void, result_addr: *mut c_void, datatype: MPI_Datatype,
         target_rank: c_int, target_disp: MPI_Aint, op: MPI_Op, win: MPI_Win,
     ) on win => access::fetch_and_op, fast fast::fetch_and_op;
+    #[hot]
     fn MPI_Get | MPI_Get_c(
         origin_addr: *mut c_void, origin_count: IntOrCount, origin_datatype: MPI_Datatype,
         target_rank: c_int, target_disp: MPI_Aint, target_count: IntOrCount,
         target_datatype: MPI_Datatype, win: MPI_Win,
     ) on win => access::get, fast fast::get;
+    #[hot]
     fn MPI_Get_accumulate | MPI_Get_accumulate_c(
         origin_addr: *const c_void, origin_count: IntOrCount, origin_datatype: MPI_Datatype,
         result_addr: *mut c_void, result_count: IntOrCount, result_datatype: MPI_Datatype,
         target_rank: c_int, target_disp: MPI_Aint, target_count: IntOrCount,
         target_datatype: MPI_Datatype, op: MPI_Op, win: MPI_Win,
     ) on win => access::get_accumulate, fast fast::get_accumulate;
+    #[hot]
     fn MPI_Put | MPI_Put_c(
         origin_addr: *const c_void, origin_count: IntOrCount, origin_datatype: MPI_Datatype,
         target_rank: c_int, target_disp: MPI_Aint, target_count: IntOrCount,
@@ -69,7 +75,9 @@ functions! {
         info: MPI_Info, comm: MPI_Comm, win: *mut MPI_Win,
     ) on comm => window::create_dynamic;
     fn MPI_Win_detach(win: MPI_Win, base: *const c_void) on win => window::detach;
+    #[hot]
     fn MPI_Win_fence(assert: c_int, win: MPI_Win) on win => epoch::fence;
+    #[hot]
     fn MPI_Win_flush(rank: c_int, win: MPI_Win) on win => epoch::flush, fast fast::flush;
     fn MPI_Win_flush_all(win: MPI_Win) on win => epoch::flush_all, fast fast::flush_all;
     fn MPI_Win_flush_local(

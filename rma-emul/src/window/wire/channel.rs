@@ -8,7 +8,7 @@ use farside_transport::{Atomic, AtomicOp, LocalSpan, Rank, Scalar, Urgency};
 use super::super::exposure::hull;
 use super::super::flush::Completion;
 use super::super::walk::scatter;
-use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE};
+use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE, preamble};
 use crate::datatype::Run;
 use crate::engine::{Owner, kind};
 use crate::error::bail;
@@ -36,7 +36,11 @@ impl Channels {
 
     #[inline]
     pub(in super::super) fn to(&mut self, peer: Rank) -> &mut Channel {
-        self.by_peer[peer].get_or_insert_with(|| Box::new(Channel { peer, ..Channel::default() }))
+        #[cold]
+        fn open(peer: Rank) -> Box<Channel> {
+            Box::new(Channel { peer, ..Channel::default() })
+        }
+        self.by_peer[peer].get_or_insert_with(|| open(peer))
     }
 
     /// The channel to `peer`, which is about to be given work.
@@ -135,8 +139,9 @@ pub(in super::super) struct Channel {
     peer: Rank,
     listed: bool,
 
-    /// The message of orders being filled: empty, or from its preamble on.
+    /// Room for a message, which grows as far as is needed, and the bytes of orders in it.
     batch: Vec<u8>,
+    batched: usize,
     /// The bytes after the preamble of its answer, and the sinks that they go to.
     batch_answer: usize,
     batch_sinks: usize,
@@ -176,7 +181,7 @@ impl Channel {
     }
 
     fn is_idle(&self) -> bool {
-        self.batch.is_empty()
+        self.batched == 0
             && self.awaited.is_empty()
             && self.posted.is_empty()
             && self.faults.is_empty()
@@ -195,7 +200,7 @@ impl Channel {
     #[inline]
     pub(super) fn room(&mut self, link: &mut Link, least: usize) -> usize {
         let most = link.caps(self.peer).max_message - PREAMBLE - size_of::<Order>();
-        let used = self.batch.len().max(self.batch_answer);
+        let used = self.batched.max(self.batch_answer);
         if used + least > most {
             self.send(link, false);
             return most;
@@ -204,15 +209,15 @@ impl Channel {
     }
 
     /// Adds `order`, for which there is room, and returns where its payload is to be written.
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, action: Action, order: Order) -> *mut u8 {
         let (payload, fetched) = order.sizes(action);
-        if self.batch.is_empty() {
-            self.batch.extend([kind::WINDOW_ORDERS, 0, 0, 0, 0, 0, 0, 0]);
+        let start = self.batched + size_of::<Order>();
+        if self.batch.len() < start + payload {
+            self.batch.resize((start + payload).next_power_of_two(), 0);
         }
-        self.batch.extend_from_slice(bytemuck::bytes_of(&order));
-        let start = self.batch.len();
-        self.batch.resize(start + payload, 0);
+        self.batch[self.batched..start].copy_from_slice(bytemuck::bytes_of(&order));
+        self.batched = start + payload;
         match action {
             Action::Put | Action::Accumulate => self.unconfirmed_writes = true,
             Action::Signal => self.unconfirmed_signals = true,
@@ -269,10 +274,6 @@ impl Channel {
     fn send(&mut self, link: &mut Link, ask: bool) {
         let fetches = self.batch_sinks > 0;
         if ask || fetches {
-            if self.batch.is_empty() {
-                self.batch.extend([kind::WINDOW_ORDERS, 0, 0, 0, 0, 0, 0, 0]);
-            }
-            self.batch[1] = ANSWER_WANTED;
             self.awaited.push_back(std::mem::take(&mut self.batch_sinks));
             (self.batch_answer, self.unconfirmed_writes, self.unconfirmed_signals) =
                 (0, false, false);
@@ -280,9 +281,11 @@ impl Channel {
                 self.last_fetch = self.answers + self.awaited.len() as u64;
             }
         }
-        if !self.batch.is_empty() {
-            link.send(self.peer, &[&self.batch], Urgency::Urgent);
-            self.batch.clear();
+        if ask || self.batched > 0 {
+            let preamble =
+                preamble(kind::WINDOW_ORDERS, if ask || fetches { ANSWER_WANTED } else { 0 });
+            let orders = &self.batch[..std::mem::take(&mut self.batched)];
+            link.send(self.peer, &[&preamble, orders], Urgency::Urgent);
         }
     }
 

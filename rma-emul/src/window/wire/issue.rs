@@ -1,7 +1,7 @@
 //! Turning an origin's operations into orders.
 #![allow(unsafe_code)]
 
-use farside_transport::Atomic;
+use farside_transport::{Atomic, memory};
 
 use super::super::Window;
 use super::super::apply::{Value, whole};
@@ -62,12 +62,7 @@ impl Window {
                     let most = kernel.map_or(room, |kernel| whole(room, kernel.element()));
                     let run = walk.next(most.min(len)).expect("the target has `len` bytes left");
                     len -= run.bytes();
-                    let order = Order {
-                        op: kernel.map_or(0, |kernel| kernel.op().code()),
-                        element: kernel.map_or(0, |kernel| kernel.element().code()),
-                        has_payload: operand.is_some().into(),
-                        ..target.order(action, run)
-                    };
+                    let order = target.order(action, run).carrying(kernel, operand.is_some());
                     let payload = channel.push(action, order);
                     if let Some(operand) = &mut operand {
                         // SAFETY: the operand and the payload both have room for the run's bytes.
@@ -86,6 +81,36 @@ impl Window {
         Ok(())
     }
 
+    /// Orders an operation on one block of at most [`NEVER_SPLIT`] bytes.
+    ///
+    /// # Safety
+    /// `operand` is readable for the block's bytes during the call, and `result` is writable for
+    /// as many until local completion, and is there if the action fetches.
+    #[inline(always)]
+    pub(in super::super) unsafe fn order_block(
+        &self,
+        route: &Route,
+        (action, kernel): (Action, Option<Kernel>),
+        run: Run,
+        operand: Option<*const u8>,
+        result: Option<*mut u8>,
+    ) -> Result<()> {
+        let order = Order::new(action, route.window, run).carrying(kernel, operand.is_some());
+        self.when_room(route, |channel, link| {
+            channel.room(link, run.len);
+            let payload = channel.push(action, order);
+            // SAFETY: the payload has room for the block, and the caller lends both buffers.
+            unsafe {
+                if let Some(operand) = operand {
+                    memory::copy(payload, operand, run.len);
+                }
+                if let Some(result) = result {
+                    channel.push_sink(result, Run::block(0, run.len), true);
+                }
+            }
+        })
+    }
+
     /// Orders a compare-and-swap of `size` bytes with `values`: the one to compare with, and the
     /// new one.
     ///
@@ -99,7 +124,7 @@ impl Window {
         size: usize,
     ) -> Result<()> {
         let (run, each) = (Run::block(0, size), size.next_multiple_of(8));
-        let order = Order { has_payload: 1, ..target.order(Action::CompareSwap, run) };
+        let order = target.order(Action::CompareSwap, run).carrying(None, true);
         self.when_room(target.route, |channel, link| {
             channel.room(link, 2 * each);
             let payload = channel.push(Action::CompareSwap, order);

@@ -17,6 +17,7 @@ pub(super) use issue::Orders;
 pub(crate) use serve::serve;
 
 use crate::datatype::Run;
+use crate::op::Kernel;
 
 /// A run of this many bytes or fewer is always one order.
 pub(super) const NEVER_SPLIT: usize = Caps::MIN_MESSAGE / 2;
@@ -27,6 +28,10 @@ const PREAMBLE: usize = 8;
 const ANSWER_WANTED: u8 = 1;
 /// On an answer: it is a fault, and holds the order that was refused.
 const FAULT: u8 = 1;
+
+const fn preamble(kind: u8, mark: u8) -> [u8; PREAMBLE] {
+    [kind, mark, 0, 0, 0, 0, 0, 0]
+}
 
 /// Before the data of each order that fetches.
 const GRANTED: u8 = 0;
@@ -99,6 +104,13 @@ impl Order {
             count: run.count as u32,
             ..Self::zeroed()
         }
+    }
+
+    /// With the operation of an accumulate, and with or without a payload.
+    #[inline]
+    fn carrying(self, kernel: Option<Kernel>, payload: bool) -> Self {
+        let (op, element) = kernel.map_or((0, 0), |it| (it.op().code(), it.element().code()));
+        Self { op, element, has_payload: payload.into(), ..self }
     }
 
     #[inline]

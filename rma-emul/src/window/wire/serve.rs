@@ -4,11 +4,11 @@
 use bytemuck::Zeroable;
 use farside_transport::{Atomic, AtomicOp, Rank, Scalar, Urgency};
 
-use super::super::apply::{self, PIECE, Value, is_word, whole};
+use super::super::apply::{self, Value, is_word, whole};
 use super::super::control::Layout;
 use super::super::exposure::{Exposure, Exposures, Memory, region_with};
-use super::super::walk::{blocks, gather, scatter};
-use super::{ANSWER_WANTED, Action, Attached, FAULT, GRANTED, Order, PREAMBLE, REFUSED};
+use super::super::walk::{gather, scatter};
+use super::{ANSWER_WANTED, Action, Attached, FAULT, GRANTED, Order, PREAMBLE, REFUSED, preamble};
 use crate::Result;
 use crate::datatype::{Element, Run};
 use crate::engine::kind;
@@ -50,8 +50,8 @@ fn serve_all(
     mut message: &[u8],
     answer: &mut [u8],
 ) -> Option<()> {
-    let preamble = message.split_off(..PREAMBLE)?;
-    answer[..2].copy_from_slice(&[kind::WINDOW_ANSWERS, 0]);
+    let answer_wanted = message.split_off(..PREAMBLE)?[1] == ANSWER_WANTED;
+    answer[..PREAMBLE].copy_from_slice(&preamble(kind::WINDOW_ANSWERS, 0));
     let mut answered = PREAMBLE;
     while !message.is_empty() {
         let order: Order = bytemuck::pod_read_unaligned(message.split_off(..size_of::<Order>())?);
@@ -69,13 +69,13 @@ fn serve_all(
             Ok(()) => verdict.fill(GRANTED),
             Err(Unserved::Refused) => {
                 verdict.fill(REFUSED);
-                let preamble = [kind::WINDOW_ANSWERS, FAULT, 0, 0, 0, 0, 0, 0];
+                let preamble = preamble(kind::WINDOW_ANSWERS, FAULT);
                 link.send(from, &[&preamble, bytemuck::bytes_of(&order)], Urgency::Quiet);
             }
             Err(Unserved::Malformed) => return None,
         }
     }
-    if preamble[1] == ANSWER_WANTED {
+    if answer_wanted {
         link.send(from, &[&answer[..answered]], Urgency::Quiet);
     }
     Some(())
@@ -105,7 +105,15 @@ fn carry_out(
             let fetched = action.fetches().then_some(fetched.as_mut_ptr());
             // SAFETY: the run is exposed and suits the kernel and the window, and both the payload,
             // if the operation reads it, and `fetched` are as long.
-            unsafe { accumulate(exposure, kernel, (base()?, run), payload.as_ptr(), fetched) };
+            unsafe {
+                apply::accumulate_all(
+                    exposure.exclusion(),
+                    kernel,
+                    (base()?, run),
+                    payload.as_ptr(),
+                    fetched,
+                )
+            };
         }
         Action::CompareSwap if is_swap(exposure, run, payload) => {
             let [mut compare, mut new] = [Value::default(); 2];
@@ -167,41 +175,4 @@ fn look_up(exposure: &Exposure, run: Run) -> Attached {
         key: region.key(),
         start: region.memory().base.addr() as u64,
     })
-}
-
-/// [`apply::accumulate`] of a run of any length, a piece at a time.
-///
-/// # Safety
-/// As for [`apply::accumulate`], but for the length.
-#[inline]
-unsafe fn accumulate(
-    exposure: &Exposure,
-    kernel: Kernel,
-    (base, run): (*mut u8, Run),
-    operand: *const u8,
-    fetched: Option<*mut u8>,
-) {
-    let mut done = 0;
-    let mut apply = |piece: Run| {
-        let (operand, fetched) =
-            (operand.wrapping_add(done), fetched.map(|at| at.wrapping_add(done)));
-        // SAFETY: the pieces are whole elements of the run, in order, and none exceeds `PIECE`.
-        unsafe { apply::accumulate(exposure.exclusion(), kernel, (base, piece), operand, fetched) };
-        done += piece.bytes();
-    };
-    let most = whole(PIECE, kernel.element());
-    if run.bytes() <= most {
-        apply(run);
-    } else if run.len <= most {
-        let step = most / run.len;
-        for (index, offset) in blocks(run).enumerate().step_by(step) {
-            apply(Run { offset, count: step.min(run.count - index), ..run });
-        }
-    } else {
-        for block in blocks(run) {
-            for start in (0..run.len).step_by(most) {
-                apply(Run::block(block + start as isize, most.min(run.len - start)));
-            }
-        }
-    }
 }

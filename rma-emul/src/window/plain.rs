@@ -1,0 +1,104 @@
+//! A short cut for the commonest operation that the fast paths leave: the same contiguous items on
+//! all sides. It spares such an operation the walks and the general checks.
+#![allow(unsafe_code)]
+
+use super::apply::{self, Exclusion};
+use super::route::Route;
+use super::wire::{Action, NEVER_SPLIT};
+use super::{Flavor, Place, Window};
+use crate::Result;
+use crate::datatype::{Buffer, Run};
+use crate::link::Direction;
+use crate::op::{Kernel, Op};
+
+impl Window {
+    /// The route and the block of `place`, if that and `buffers` are alike and contiguous, and
+    /// nothing is wrong with accessing it.
+    #[inline(always)]
+    fn plain(&self, place: Place<'_>, buffers: &[Option<Buffer<'_>>]) -> Option<(&Route, Run)> {
+        let is_like = |buffer: &Buffer<'_>| {
+            std::ptr::eq(buffer.datatype, place.datatype) && buffer.count == place.count
+        };
+        let (true, Some((0, len @ 1..))) =
+            (buffers.iter().flatten().all(is_like), place.datatype.dense(place.count))
+        else {
+            return None;
+        };
+        let target = self.targets.get(place.rank).filter(|target| self.is_open(target))?;
+        let offset = usize::try_from(place.disp).ok()?.checked_mul(target.unit)?;
+        let limit = if self.flavor == Flavor::Dynamic {
+            isize::MAX as usize
+        } else {
+            self.cards[place.rank].len()
+        };
+        let route = target
+            .route
+            .get()
+            .filter(|_| offset.checked_add(len).is_some_and(|end| end <= limit))?;
+        Some((route, Run::block(offset as isize, len)))
+    }
+
+    /// Does a put or a get, or returns `None` and leaves it to the general code.
+    ///
+    /// # Safety
+    /// As for [`put`](Self::put) or [`get`](Self::get).
+    #[inline(always)]
+    pub(super) unsafe fn transfer_plain(
+        &self,
+        direction: Direction,
+        origin: Buffer<'_>,
+        place: Place<'_>,
+    ) -> Option<Result<()>> {
+        let (route, run) = self.plain(place, &[Some(origin)])?;
+        if route.mapped.is_some() || run.len > NEVER_SPLIT || run.len >= route.pack_below {
+            return None;
+        }
+        let (action, operand, result) = match direction {
+            Direction::Put => (Action::Put, Some(origin.base.cast_const()), None),
+            Direction::Get => (Action::Get, None, Some(origin.base)),
+        };
+        // SAFETY: the caller lends `origin`, which is as long as the run.
+        Some(unsafe { self.order_block(route, (action, None), run, operand, result) })
+    }
+
+    /// Does an accumulate, or returns `None` and leaves it to the general code.
+    ///
+    /// # Safety
+    /// As for [`get_accumulate`](Self::get_accumulate).
+    #[inline(always)]
+    pub(super) unsafe fn update_plain(
+        &self,
+        origin: Buffer<'_>,
+        result: Option<Buffer<'_>>,
+        place: Place<'_>,
+        op: Op,
+    ) -> Option<Result<()>> {
+        let origin = (op != Op::NoOp).then_some(origin);
+        let (route, run) = self.plain(place, &[origin, result])?;
+        let element = place.datatype.element().filter(|element| element.is_dense())?;
+        let kernel = Kernel::new(op, element)
+            .ok()
+            .filter(|_| !self.options.words && origin.or(result).is_some())?;
+        let (operand, result) =
+            (origin.map(|origin| origin.base.cast_const()), result.map(|result| result.base));
+        let Some(mapped) = route.mapped else {
+            let action = if result.is_some() { Action::GetAccumulate } else { Action::Accumulate };
+            // SAFETY: the caller lends the buffers, which are as long as the run.
+            return (run.len <= NEVER_SPLIT).then(|| unsafe {
+                self.order_block(route, (action, Some(kernel)), run, operand, result)
+            });
+        };
+        let operand = operand.unwrap_or(std::ptr::null());
+        // SAFETY: the run is whole elements inside the mapped window, and the buffers are as long.
+        unsafe {
+            apply::accumulate_all(
+                Exclusion::Lock(mapped.control),
+                kernel,
+                (mapped.base, run),
+                operand,
+                result,
+            )
+        };
+        Some(Ok(()))
+    }
+}
