@@ -104,7 +104,6 @@ impl Window {
         let size = element.size();
         // SAFETY: `on_word` takes elements of 4 or 8 bytes only, and the caller lends one.
         let operand = if op == Op::NoOp { 0 } else { unsafe { memory::load_word(operand, size) } };
-        let by_lock = |old| op.on_word(element, old, operand).filter(|_| op != Op::NoOp);
         let by_cpu = |word: &AtomicU64| match op {
             Op::Sum => Some(word.fetch_add(operand, AcqRel)),
             Op::NoOp => Some(word.load(Acquire)),
@@ -112,7 +111,17 @@ impl Window {
             _ => None,
         };
         // SAFETY: the element has 4 or 8 bytes, and the caller lends `result` for one.
-        unsafe { self.try_update(result, element, rank, disp, by_lock, by_cpu) }
+        unsafe {
+            self.try_update(
+                result,
+                element,
+                rank,
+                disp,
+                #[inline(always)]
+                |old| op.on_word(element, old, operand).filter(|_| op != Op::NoOp),
+                by_cpu,
+            )
+        }
     }
 
     /// [`compare_and_swap`](Self::compare_and_swap).
