@@ -236,3 +236,14 @@ pub fn free(base: *mut c_void) -> Result<()> {
     }
     Ok(())
 }
+
+/// Farside knows of no hardware to report.
+pub fn hardware_info(out: Out<MPI_Info>) -> Result<()> {
+    Info::default().hand_out(&out)
+}
+
+/// No process is ever spawned.
+pub fn parent(out: Out<MPI_Comm>) -> Result<()> {
+    out.set(MPI_COMM_NULL);
+    Ok(())
+}

@@ -83,13 +83,22 @@ fn reporting(
 }
 
 impl Requests<'_> {
-    /// What each stands for. Invalid handles fail here, before any request is ended.
-    fn active(&self) -> Result<SmallVec<[Option<Active>; 16]>> {
-        let handles: &[MPI_Request] = match self {
+    #[inline]
+    fn handles(&self) -> &[MPI_Request] {
+        match self {
             Self::End(handles) => handles,
             Self::Keep(handles) => handles,
-        };
-        handles.iter().map(|&handle| Active::of(handle)).collect()
+        }
+    }
+
+    /// What each stands for. Invalid handles fail here, before any request is ended.
+    #[inline]
+    fn active(&self) -> Result<SmallVec<[Option<Active>; 8]>> {
+        let mut active = SmallVec::with_capacity(self.handles().len());
+        for &handle in self.handles() {
+            active.push(Active::of(handle)?);
+        }
+        Ok(active)
     }
 
     #[inline]
@@ -123,16 +132,15 @@ impl Requests<'_> {
 
     /// Concludes all if they are complete, or whatever they are if there is no `flag` to clear.
     fn all(mut self, flag: Option<Out<c_int>>, statuses: OutStatuses, call: &str) -> Result<()> {
-        let active = self.active()?;
         if let Some(flag) = flag {
-            flag.set(Request::test_all(active.iter().map(Option::as_deref))?.into());
+            flag.set(Request::test_all(self.active()?.iter().map(Option::as_deref))?.into());
             if flag.get() == 0 {
                 return Ok(());
             }
+        } else {
+            self.handles().iter().try_for_each(|&handle| Active::of(handle).map(drop))?;
         }
-        let count = active.len();
-        drop(active);
-        self.conclude_each(0..count, statuses, call)
+        self.conclude_each(0..self.handles().len(), statuses, call)
     }
 
     /// Concludes one that is complete, and waits for that if there is no `flag` to clear.

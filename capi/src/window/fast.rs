@@ -8,6 +8,7 @@
 //! For each function: the arguments keep MPI's rules for its call, or break them in a way that the
 //! general form would report.
 
+use farside_rma::datatype::Element;
 use farside_rma::op::Op;
 use farside_rma::window::Window;
 
@@ -85,8 +86,20 @@ unsafe fn update(
 ) -> Option<()> {
     let (element, op) = (dense(datatype)?.element, op::predefined(op)?);
     let origin = if op == Op::NoOp { origin.cast() } else { memory(origin)?.cast_const() };
+    // SAFETY: the contracts are the same.
+    let (window, rank) = (unsafe { window(win) }?, rank as usize);
+    /// Constants fold the general code, with its jump tables, to a few instructions.
+    macro_rules! with_constants {
+        ($($op:ident: $($element:ident),*;)*) => {
+            $($(if (op, element) == (Op::$op, Element::$element) {
+                window.try_fetch_and_op(origin, result, Element::$element, Op::$op, rank, disp)
+            } else)*)* {
+                window.try_fetch_and_op(origin, result, element, op, rank, disp)
+            }
+        };
+    }
     // SAFETY: the caller lends one element of each.
-    unsafe { window(win)?.try_fetch_and_op(origin, result, element, op, rank as usize, disp) }
+    unsafe { with_constants!(Sum: I64, U64, I32, F64; NoOp: I64, I32; Replace: I64, I32;) }
         .then_some(())
 }
 

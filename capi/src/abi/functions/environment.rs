@@ -27,7 +27,7 @@ functions! {
     #[anytime]
     fn MPI_Finalized(flag: *mut c_int) => environment::finalized;
     fn MPI_Free_mem(base: *mut c_void) => environment::free;
-    fn MPI_Get_hw_resource_info(hw_info: *mut MPI_Info);
+    fn MPI_Get_hw_resource_info(hw_info: *mut MPI_Info) => environment::hardware_info;
     #[anytime]
     fn MPI_Get_library_version(
         version: *mut c_char, resultlen: *mut c_int,

@@ -15,7 +15,7 @@ functions! {
         newcomm: *mut MPI_Comm,
     ) on errhandler;
     fn MPI_Comm_disconnect(comm: *mut MPI_Comm) on comm;
-    fn MPI_Comm_get_parent(parent: *mut MPI_Comm);
+    fn MPI_Comm_get_parent(parent: *mut MPI_Comm) => environment::parent;
     fn MPI_Comm_join(fd: c_int, intercomm: *mut MPI_Comm);
     fn MPI_Comm_spawn(
         command: *const c_char, argv: *mut *mut c_char, maxprocs: c_int, info: MPI_Info,
