@@ -19,7 +19,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use crate::abi::*;
-use crate::argument::FromC;
+use crate::argument::{FromC, Out};
 use crate::communicator::Communicator;
 use crate::datatype::Type;
 use crate::error::handler::{self, NO_HANDLER, Owner};

@@ -262,6 +262,12 @@ pub fn get<K: Object>(handle: K::Handle, name: &str) -> Result<Ref<K>> {
     Ok(if at_risk { borrowed.retained() } else { borrowed })
 }
 
+/// As [`get`], where the null handle is allowed.
+#[inline(always)]
+pub fn optional<K: Object>(handle: K::Handle, name: &str) -> Result<Option<Ref<K>>> {
+    if handle == K::NULL { Ok(None) } else { get(handle, name).map(Some) }
+}
+
 #[inline(never)]
 fn get_from_blocks<K: Object>(handle: K::Handle, name: &str) -> Result<NonNull<K>> {
     let object = K::table().slot(handle.bits()).and_then(|slot| slot.get(handle.bits()));
@@ -368,5 +374,5 @@ impl<K: Object> Drop for Ref<K> {
 conversions! {
     [H: Handle, K: Object<Handle = H>] H => Ref<K> = |handle, name| get(handle, name);
     [H: Handle, K: Object<Handle = H>] H => Option<Ref<K>> =
-        |handle, name| (handle != K::NULL).then(|| get(handle, name)).transpose();
+        |handle, name| optional(handle, name);
 }

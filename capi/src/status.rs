@@ -27,7 +27,7 @@ impl MPI_Status {
 
     /// Takes all from `status`, and leaves `MPI_ERROR` as MPI wants it left.
     #[inline]
-    pub fn fill(&mut self, status: Status) {
+    fn fill(&mut self, status: Status) {
         self.MPI_SOURCE = match status.source {
             Peer::Rank(rank) => rank as c_int,
             Peer::Null => MPI_PROC_NULL,
@@ -36,6 +36,12 @@ impl MPI_Status {
         self.MPI_TAG = status.tag.unwrap_or(MPI_ANY_TAG);
         self.MPI_internal[CANCELLED] = status.cancelled.into();
         self.set_bytes(status.bytes);
+    }
+
+    /// Takes what there is to report of an operation that has ended, and passes on its error.
+    #[inline]
+    pub fn conclude(&mut self, outcome: farside_rma::Result<Status>) -> farside_rma::Result<()> {
+        outcome.map(|status| self.fill(status))
     }
 
     #[inline]
@@ -54,6 +60,18 @@ impl MPI_Status {
 pub fn report(out: &mut OutStatus, status: Status) {
     if let Some(out) = out {
         out.as_mut().fill(status);
+    }
+}
+
+/// As [`report`], for an operation that may have failed.
+#[inline]
+pub fn conclude(
+    out: &mut OutStatus,
+    outcome: farside_rma::Result<Status>,
+) -> farside_rma::Result<()> {
+    match out {
+        Some(out) => out.as_mut().conclude(outcome),
+        None => outcome.map(drop),
     }
 }
 

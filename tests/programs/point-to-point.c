@@ -1,6 +1,9 @@
 /* Messages round a ring in every mode, and the calls on requests and statuses. */
 #include "windows.h"
 
+#include <pthread.h>
+#include <unistd.h>
+
 #define WORLD MPI_COMM_WORLD
 
 static int count_of(const MPI_Status *status, MPI_Datatype type) {
@@ -46,13 +49,21 @@ static void modes(void) {
 static void exchanges(void) {
     enum { COUNT = 100000 };
     static int values[COUNT];
+    MPI_Request request;
     MPI_Status status;
     for (int i = 0; i < COUNT; i++) values[i] = rank + i;
     OK(MPI_Sendrecv_replace(values, COUNT, MPI_INT, right, 1, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status));
     CHECK(status.MPI_SOURCE == left && count_of(&status, MPI_INT) == COUNT);
     for (int i = 0; i < COUNT; i++) CHECK(values[i] == left + i);
+    OK(MPI_Barrier(WORLD));
+    OK(MPI_Isendrecv_replace(values, COUNT, MPI_INT, left, 2, right, 2, WORLD, &request));
+    OK(MPI_Wait(&request, &status));
+    for (int i = 0; i < COUNT; i++) CHECK(values[i] == rank + i);
+    OK(MPI_Isendrecv(&rank, 1, MPI_INT, right, 3, values, 9, MPI_INT, left, 3, WORLD, &request));
+    OK(MPI_Wait(&request, &status));
+    CHECK(values[0] == left && status.MPI_TAG == 3 && count_of(&status, MPI_DOUBLE) == MPI_UNDEFINED);
 
-    OK(MPI_Sendrecv(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, values, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status));
+    OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, values, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status));
     CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && !count_of(&status, MPI_INT));
 }
 
@@ -184,6 +195,7 @@ static void mistakes(void) {
     FAILS(MPI_Recv(NULL, 1, MPI_INT, left, 0, WORLD, statuses), MPI_ERR_BUFFER, "null");
     FAILS(MPI_Send_init(sent, 1, MPI_INT, 99, 0, WORLD, pending), MPI_ERR_RANK, "99");
     FAILS(MPI_Waitall(-1, pending, statuses), MPI_ERR_COUNT, "-1");
+    FAILS(MPI_Send(sent, 1, MPI_DATATYPE_NULL, right, 0, WORLD), MPI_ERR_TYPE, "MPI_DATATYPE_NULL");
     FAILS(MPI_Sendrecv(sent, 2, MPI_INT, right, 40, got, 1, MPI_INT, left, 40, WORLD, statuses),
           MPI_ERR_TRUNCATE, "8");
 
@@ -197,12 +209,48 @@ static void mistakes(void) {
     CHECK(got[1] == 0 && pending[1] == MPI_REQUEST_NULL);
 }
 
-int main(void) {
-    void (*const parts[])(void) = {modes, exchanges, probes, persistent, cancelled_and_freed, generalized, mistakes};
-    join(MPI_THREAD_SINGLE);
+static MPI_Comm doomed_comm;
+static MPI_Datatype doomed_type;
+static MPI_Request doomed_request;
+
+static void *wait_twice(void *got) {
+    MPI_Request request = doomed_request;
+    MPI_Status status;
+    OK(MPI_Wait(&request, &status));
+    CHECK(was_cancelled(&status));
+    /* Its send tells the main thread that the call has begun. */
+    OK(MPI_Sendrecv(NULL, 0, MPI_INT, 0, 1, got, 1, doomed_type, 0, 2, doomed_comm, &status));
+    return NULL;
+}
+
+/* One thread cancels and frees what another is waiting on. */
+static void threads(void) {
+    pthread_t waiter;
+    int sent[2] = {8, 9}, got[3] = {0};
+    OK(MPI_Comm_dup(MPI_COMM_SELF, &doomed_comm));
+    OK(MPI_Type_vector(2, 1, 2, MPI_INT, &doomed_type));
+    OK(MPI_Type_commit(&doomed_type));
+    OK(MPI_Irecv(got, 1, MPI_INT, 0, 0, doomed_comm, &doomed_request));
+    CHECK(!pthread_create(&waiter, NULL, wait_twice, got));
+    usleep(10000);
+    OK(MPI_Cancel(&doomed_request));
+    OK(MPI_Recv(NULL, 0, MPI_INT, 0, 1, doomed_comm, MPI_STATUS_IGNORE));
+    OK(MPI_Type_free(&doomed_type));
+    OK(MPI_Send(sent, 2, MPI_INT, 0, 2, doomed_comm));
+    OK(MPI_Comm_free(&doomed_comm));
+    CHECK(!pthread_join(waiter, NULL));
+    CHECK(got[0] == 8 && got[1] == 0 && got[2] == 9);
+}
+
+int main(int argc, char **argv) {
+    void (*const parts[])(void) = {modes, exchanges, probes, persistent, cancelled_and_freed,
+                                   generalized, mistakes};
+    int threaded = argc > 1 && !strcmp(argv[1], "threads");
+    join(threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
     for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
         parts[i]();
         OK(MPI_Barrier(WORLD));
     }
+    if (threaded) threads();
     return MPI_Finalize();
 }

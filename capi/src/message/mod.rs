@@ -1,6 +1,4 @@
 //! Sends and receives.
-//!
-//! MPI lends each buffer until its operation completes, which is all that the calls below ask.
 
 pub mod buffered;
 pub mod probe;
@@ -13,14 +11,29 @@ use crate::argument::{self, Out, conversions};
 use crate::communicator::Communicator;
 use crate::datatype::Type;
 use crate::error::{Result, bail};
-use crate::handle::Ref;
+use crate::handle::{self, Ref};
 use crate::request::{hand_out, hand_out_persistent};
-use crate::status::{OutStatus, report};
+use crate::status::{OutStatus, conclude};
 
 /// A rank that is sent to, or `MPI_PROC_NULL`.
 pub struct Destination(Peer);
 
+/// The datatype of a message. For an empty one, programs pass `MPI_DATATYPE_NULL`.
+pub struct ItemType(Option<Ref<Type>>);
+
+impl ItemType {
+    #[inline]
+    fn buffer(&self, base: *const c_void, count: usize) -> Result<Buffer<'_>> {
+        match &self.0 {
+            Some(datatype) => datatype.buffer(base, count),
+            None if count == 0 => Ok(Buffer::bytes(base.cast(), 0)),
+            None => Err(handle::invalid::<Type>(MPI_DATATYPE_NULL, "the datatype")),
+        }
+    }
+}
+
 conversions! {
+    [] MPI_Datatype => ItemType = |handle, name| handle::optional(handle, name).map(ItemType);
     [] c_int => Peer = |rank, name| match rank {
         MPI_ANY_SOURCE => Ok(Peer::Any),
         MPI_PROC_NULL => Ok(Peer::Null),
@@ -60,7 +73,7 @@ impl Mode for Buffered {
 pub fn send<M: Mode>(
     base: *const c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     to: Destination,
     tag: Tag,
     comm: Ref<Communicator>,
@@ -73,7 +86,7 @@ pub fn send<M: Mode>(
 pub fn start_send<M: Mode>(
     base: *const c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     to: Destination,
     tag: Tag,
     comm: Ref<Communicator>,
@@ -87,7 +100,7 @@ pub fn start_send<M: Mode>(
 pub fn prepare_send<M: Mode>(
     base: *const c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     to: Destination,
     tag: Tag,
     comm: Ref<Communicator>,
@@ -102,22 +115,23 @@ pub fn prepare_send<M: Mode>(
 pub fn receive(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     from: Peer,
     tag: Option<Tag>,
     comm: Ref<Communicator>,
     mut status: OutStatus,
 ) -> Result<()> {
     // SAFETY: MPI lends the buffer.
-    report(&mut status, unsafe { comm.comm.receive(datatype.buffer(base, count)?, from, tag) }?);
-    Ok(())
+    Ok(conclude(&mut status, unsafe {
+        comm.comm.receive(datatype.buffer(base, count)?, from, tag)
+    })?)
 }
 
 #[inline]
 pub fn start_receive(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     from: Peer,
     tag: Option<Tag>,
     comm: Ref<Communicator>,
@@ -131,7 +145,7 @@ pub fn start_receive(
 pub fn prepare_receive(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     from: Peer,
     tag: Option<Tag>,
     comm: Ref<Communicator>,
@@ -165,20 +179,31 @@ impl Completion for OutStatus {
         receive: Receiving<'_>,
     ) -> Result<()> {
         // SAFETY: the contracts are the same.
-        report(&mut self, unsafe { comm.comm.exchange(send, receive) }?);
-        Ok(())
+        Ok(conclude(&mut self, unsafe { comm.comm.exchange(send, receive) })?)
+    }
+}
+
+impl Completion for Out<MPI_Request> {
+    unsafe fn exchange(
+        self,
+        comm: &Ref<Communicator>,
+        send: Sending<'_>,
+        receive: Receiving<'_>,
+    ) -> Result<()> {
+        // SAFETY: the contracts are the same.
+        hand_out(unsafe { comm.comm.start_exchange(send, receive) }?, comm, &self)
     }
 }
 
 pub fn exchange<C: Completion>(
     send: *const c_void,
     send_count: usize,
-    send_type: Ref<Type>,
+    send_type: ItemType,
     to: Destination,
     send_tag: Tag,
     receive: *mut c_void,
     receive_count: usize,
-    receive_type: Ref<Type>,
+    receive_type: ItemType,
     from: Peer,
     receive_tag: Option<Tag>,
     comm: Ref<Communicator>,
@@ -193,7 +218,7 @@ pub fn exchange<C: Completion>(
 pub fn exchange_in_place<C: Completion>(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     to: Destination,
     send_tag: Tag,
     from: Peer,

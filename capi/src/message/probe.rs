@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use farside_rma::{Message, Peer, Request, Tag};
 
+use super::ItemType;
 use crate::abi::*;
 use crate::argument::Out;
 use crate::communicator::Communicator;
-use crate::datatype::Type;
 use crate::error::Result;
 use crate::handle::{self, Ref, object};
 use crate::request::{self, Origin};
-use crate::status::{OutStatus, report};
+use crate::status::{OutStatus, conclude, report};
 
 /// What an `MPI_Message` stands for.
 pub struct Matched(Message, Origin);
@@ -81,7 +81,7 @@ pub fn try_claim(
 fn accept(
     base: *mut c_void,
     count: usize,
-    datatype: &Type,
+    datatype: &ItemType,
     message: Out<MPI_Message>,
 ) -> Result<(Request, Origin)> {
     let (buffer, handle) = (datatype.buffer(base, count)?, message.get());
@@ -100,19 +100,18 @@ fn accept(
 pub fn receive(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     message: Out<MPI_Message>,
     mut status: OutStatus,
 ) -> Result<()> {
     let (request, origin) = accept(base, count, &datatype, message)?;
-    report(&mut status, request.wait().map_err(|error| origin.blame(error))?);
-    Ok(())
+    conclude(&mut status, request.wait()).map_err(|error| origin.blame(error))
 }
 
 pub fn start_receive(
     base: *mut c_void,
     count: usize,
-    datatype: Ref<Type>,
+    datatype: ItemType,
     message: Out<MPI_Message>,
     out: Out<MPI_Request>,
 ) -> Result<()> {

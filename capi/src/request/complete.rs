@@ -34,7 +34,7 @@ fn inspect(handle: MPI_Request, status: &mut MPI_Status) -> Result<()> {
     let pending = handle::get::<Pending>(handle, "request")?.retained();
     let outcome = Request::wait_any(once(Some(&*active)))
         .and_then(|_| active.test().expect("the request has completed"));
-    status.fill(outcome.map_err(|error| pending.origin.blame(error))?);
+    status.conclude(outcome).map_err(|error| pending.origin.blame(error))?;
     match &pending.work {
         Work::Generalized(_, callbacks) => callbacks.query(status),
         _ => Ok(()),
@@ -57,8 +57,7 @@ fn end(slot: &mut MPI_Request, status: &mut MPI_Status) -> Result<()> {
         else {
             unreachable!("only its handle refers to a request between calls")
         };
-        status.fill(request.wait().map_err(|error| origin.blame(error))?);
-        return Ok(());
+        return status.conclude(request.wait()).map_err(|error| origin.blame(error));
     }
     let (pending, outcome) = (pending.retained(), inspect(*slot, status));
     let ended = match &pending.work {

@@ -110,7 +110,10 @@ pub fn predefine() {
 /// Gives the program a handle for `request`.
 #[inline]
 pub fn hand_out(request: Request, origin: impl Into<Origin>, out: &Out<MPI_Request>) -> Result<()> {
-    out.set(handle::insert(Pending { work: Work::Once(request), origin: origin.into() })?);
+    out.set(match request.is_done() {
+        true => COMPLETE,
+        false => handle::insert(Pending { work: Work::Once(request), origin: origin.into() })?,
+    });
     Ok(())
 }
 

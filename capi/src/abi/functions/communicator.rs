@@ -25,12 +25,14 @@ functions! {
     fn MPI_Comm_idup_with_info(
         comm: MPI_Comm, info: MPI_Info, newcomm: *mut MPI_Comm, request: *mut MPI_Request,
     ) on comm => communicator::construct::start_dup_with_info;
+    #[hot]
     fn MPI_Comm_rank(comm: MPI_Comm, rank: *mut c_int) on comm => communicator::rank;
     fn MPI_Comm_remote_group(
         comm: MPI_Comm, group: *mut MPI_Group,
     ) on comm => communicator::remote_group;
     fn MPI_Comm_remote_size(comm: MPI_Comm, size: *mut c_int) on comm => communicator::remote_size;
     fn MPI_Comm_set_info(comm: MPI_Comm, info: MPI_Info) on comm => communicator::set_info;
+    #[hot]
     fn MPI_Comm_size(comm: MPI_Comm, size: *mut c_int) on comm => communicator::size;
     fn MPI_Comm_split(
         comm: MPI_Comm, color: c_int, key: c_int, newcomm: *mut MPI_Comm,

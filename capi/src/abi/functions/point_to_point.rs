@@ -58,11 +58,11 @@ functions! {
         sendbuf: *const c_void, sendcount: IntOrCount, sendtype: MPI_Datatype, dest: c_int,
         sendtag: c_int, recvbuf: *mut c_void, recvcount: IntOrCount, recvtype: MPI_Datatype,
         source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
-    ) on comm;
+    ) on comm => message::exchange::<Out<MPI_Request>>;
     fn MPI_Isendrecv_replace | MPI_Isendrecv_replace_c(
         buf: *mut c_void, count: IntOrCount, datatype: MPI_Datatype, dest: c_int, sendtag: c_int,
         source: c_int, recvtag: c_int, comm: MPI_Comm, request: *mut MPI_Request,
-    ) on comm;
+    ) on comm => message::exchange_in_place::<Out<MPI_Request>>;
     fn MPI_Issend | MPI_Issend_c(
         buf: *const c_void, count: IntOrCount, datatype: MPI_Datatype, dest: c_int, tag: c_int,
         comm: MPI_Comm, request: *mut MPI_Request,

@@ -65,6 +65,7 @@ functions! {
     ) => complete::test_some;
     #[hot]
     fn MPI_Wait(request: *mut MPI_Request, status: *mut MPI_Status) => complete::wait;
+    #[hot]
     fn MPI_Waitall(
         count: c_int, requests: *mut MPI_Request, statuses: *mut MPI_Status,
     ) => complete::wait_all;
