@@ -25,7 +25,8 @@ static void modes(void) {
     int got[8], bytes;
     void *detached;
     OK(MPI_Buffer_attach(room, sizeof room));
-    for (int tag = 0; tag < 8; tag++) OK(MPI_Irecv(&got[tag], 1, MPI_INT, left, tag, WORLD, &pending[tag]));
+    for (int tag = 0; tag < 8; tag++)
+        OK(MPI_Irecv(&got[tag], 1, MPI_INT, left, tag, WORLD, &pending[tag]));
     OK(MPI_Barrier(WORLD));
     OK(MPI_Send(&rank, 1, MPI_INT, right, 0, WORLD));
     OK(MPI_Ssend_c(&rank, 1, MPI_INT, right, 1, WORLD));
@@ -52,7 +53,8 @@ static void exchanges(void) {
     MPI_Request request;
     MPI_Status status;
     for (int i = 0; i < COUNT; i++) values[i] = rank + i;
-    OK(MPI_Sendrecv_replace(values, COUNT, MPI_INT, right, 1, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status));
+    OK(MPI_Sendrecv_replace(values, COUNT, MPI_INT, right, 1, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
+          &status));
     CHECK(status.MPI_SOURCE == left && count_of(&status, MPI_INT) == COUNT);
     for (int i = 0; i < COUNT; i++) CHECK(values[i] == left + i);
     OK(MPI_Barrier(WORLD));
@@ -61,10 +63,13 @@ static void exchanges(void) {
     for (int i = 0; i < COUNT; i++) CHECK(values[i] == rank + i);
     OK(MPI_Isendrecv(&rank, 1, MPI_INT, right, 3, values, 9, MPI_INT, left, 3, WORLD, &request));
     OK(MPI_Wait(&request, &status));
-    CHECK(values[0] == left && status.MPI_TAG == 3 && count_of(&status, MPI_DOUBLE) == MPI_UNDEFINED);
+    CHECK(values[0] == left && status.MPI_TAG == 3 && count_of(&status,
+          MPI_DOUBLE) == MPI_UNDEFINED);
 
-    OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, values, 1, MPI_INT, MPI_PROC_NULL, 0, WORLD, &status));
-    CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && !count_of(&status, MPI_INT));
+    OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, values, 1, MPI_INT, MPI_PROC_NULL,
+          0, WORLD, &status));
+    CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && !count_of(&status,
+          MPI_INT));
 }
 
 static void probes(void) {
@@ -134,7 +139,8 @@ static void cancelled_and_freed(void) {
     CHECK(was_cancelled(&status) && got == -1);
     FAILS(MPI_Wait(&stale, &status), MPI_ERR_REQUEST, "freed");
     OK(MPI_Wait(&request, &status));
-    CHECK(!was_cancelled(&status) && status.MPI_SOURCE == MPI_ANY_SOURCE && status.MPI_TAG == MPI_ANY_TAG);
+    CHECK(!was_cancelled(&status) && status.MPI_SOURCE == MPI_ANY_SOURCE &&
+          status.MPI_TAG == MPI_ANY_TAG);
 
     OK(MPI_Issend(&rank, 1, MPI_INT, right, 31, WORLD, &request));
     OK(MPI_Request_free(&request));

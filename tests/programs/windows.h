@@ -46,7 +46,8 @@ static inline Window open_window(int flavor) {
         OK(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &w.win));
         OK(MPI_Win_attach(w.win, w.memory, bytes));
         OK(MPI_Get_address(w.memory, &mine));
-        OK(MPI_Sendrecv(&mine, 1, MPI_AINT, left, 0, &w.start, 1, MPI_AINT, right, 0, MPI_COMM_WORLD,
+        OK(MPI_Sendrecv(&mine, 1, MPI_AINT, left, 0, &w.start, 1, MPI_AINT, right, 0,
+              MPI_COMM_WORLD,
                         MPI_STATUS_IGNORE));
         w.step = sizeof(int);
     }
