@@ -8,6 +8,7 @@ use crate::Result;
 use crate::collective::Collectives;
 use crate::comm::Comms;
 use crate::error::bail;
+use crate::heap::Heap;
 use crate::link::{Incoming, Link};
 use crate::message::Messages;
 use crate::request::Requests;
@@ -46,6 +47,7 @@ pub(crate) struct Engine {
     pub(crate) messages: Messages,
     pub(crate) collectives: Collectives,
     pub(crate) comms: Comms,
+    pub(crate) heap: Heap,
     pub(crate) exposures: Exposures,
     pub(crate) channels: Channels,
     /// Where answers to orders are put together.
@@ -60,6 +62,7 @@ impl Engine {
             messages: Messages::new(rank, link.ranks()),
             collectives: Collectives::default(),
             comms: Comms::default(),
+            heap: Heap::default(),
             exposures: Exposures::new(link.ranks()),
             channels: Channels::new(link.ranks()),
             answer: vec![0; Caps::MAX_MESSAGE].into(),
@@ -114,6 +117,11 @@ impl Engine {
             Some(kind::FIRST_MESSAGE..) => self.on_packet(from, message),
             _ => bail!(Other, "rank {from} sent a message of no known kind"),
         }
+    }
+
+    /// Whether the application may still use memory that belongs to the transport.
+    pub(crate) fn lends_memory(&self) -> bool {
+        self.heap.is_in_use() || !self.exposures.is_empty()
     }
 
     /// Whether there is work that no event will announce, so that the helper must not sleep long.

@@ -6,6 +6,7 @@ mod comm;
 pub mod datatype;
 mod engine;
 mod error;
+mod heap;
 mod link;
 mod message;
 pub mod op;

@@ -129,7 +129,7 @@ impl Runtime {
         let ended = Error::new(ErrorClass::Other, "this rank has left its job");
         let mut state = self.0.lock();
         if let Ok(engine) = std::mem::replace(&mut state.engine, Err(ended)) {
-            state.retired = engine.exposures.lends_memory().then_some(engine);
+            state.retired = engine.lends_memory().then_some(engine);
         }
         drop(state);
         Ok(self.0.launcher().finish()?)

@@ -272,9 +272,7 @@ fn describe(
     };
     let mappable = match flavor {
         Flavor::Allocated | Flavor::Shared => true,
-        Flavor::Created => {
-            comm.size() == 1 || memory.len == 0 || engine.exposures.is_allocated(memory)
-        }
+        Flavor::Created => comm.size() == 1 || memory.len == 0 || engine.heap.holds(memory),
         Flavor::Dynamic => false,
     };
     let alone = comm.size() == 1;

@@ -1,23 +1,19 @@
 //! What this rank exposes, as its engine needs to know it to serve peers.
-#![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use farside_transport::{LocalSpan, Region, Remote, Transport};
+use farside_transport::{Region, Remote, Transport};
 use slab::Slab;
 
 use super::apply::Exclusion;
 use super::control::{Block, OwnBlock, Pool};
+use crate::Result;
 use crate::datatype::Run;
-use crate::error::bail;
-use crate::{Result, Runtime};
 
 pub(crate) struct Exposures {
     windows: Slab<Exposure>,
     pub(super) blocks: Pool,
-    /// What [`Runtime::allocate`] handed out, by address.
-    allocations: BTreeMap<usize, Region>,
 }
 
 /// This rank's side of one window.
@@ -38,12 +34,11 @@ pub(super) enum Memory {
 
 impl Exposures {
     pub(crate) fn new(ranks: usize) -> Self {
-        Self { windows: Slab::new(), blocks: Pool::new(ranks), allocations: BTreeMap::new() }
+        Self { windows: Slab::new(), blocks: Pool::new(ranks) }
     }
 
-    /// Whether the application may still use memory that belongs to the transport.
-    pub(crate) fn lends_memory(&self) -> bool {
-        !(self.windows.is_empty() && self.allocations.is_empty())
+    pub(crate) fn is_empty(&self) -> bool {
+        self.windows.is_empty()
     }
 
     /// Opens a window with no memory yet, and returns what peers are to call it.
@@ -77,12 +72,6 @@ impl Exposures {
 
     pub(super) fn control(&self, window: u32) -> Block {
         self.windows[window as usize].control.block
-    }
-
-    /// Whether all of `memory` came from one [`Runtime::allocate`].
-    pub(super) fn is_allocated(&self, memory: LocalSpan) -> bool {
-        let start = memory.base.addr();
-        region_with(&self.allocations, start..start.saturating_add(memory.len)).is_some()
     }
 }
 
@@ -139,31 +128,4 @@ fn are_attached(regions: &BTreeMap<usize, Region>, mut bytes: Range<usize>) -> b
         bytes.start = region.memory().base.addr() + region.memory().len;
     }
     true
-}
-
-impl Runtime {
-    /// Allocates `len` zeroed, page-aligned bytes (`MPI_Alloc_mem`). A window created on them is
-    /// as fast as an allocated one.
-    pub fn allocate(&self, len: usize) -> Result<*mut u8> {
-        self.with(|engine| {
-            let region = engine.link.transport.allocate(len.max(1))?;
-            let base = region.memory().base;
-            engine.exposures.allocations.insert(base.addr(), region);
-            Ok(base)
-        })?
-    }
-
-    /// Frees what [`allocate`](Self::allocate) returned (`MPI_Free_mem`).
-    ///
-    /// # Safety
-    /// Nothing uses the memory afterwards: no operation, and no window.
-    pub unsafe fn free(&self, base: *mut u8) -> Result<()> {
-        self.with(|engine| match engine.exposures.allocations.remove(&base.addr()) {
-            Some(region) => {
-                engine.link.transport.release(region);
-                Ok(())
-            }
-            None => bail!(Base, "{base:p} is not the start of memory that Farside allocated"),
-        })?
-    }
 }

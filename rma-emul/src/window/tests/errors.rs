@@ -166,6 +166,6 @@ fn what_one_rank_cannot_make_fails_on_all() {
             refused(allocate(&comm, 8, 1, &Options { words: odd, ..options }), Arg, "word window");
             assert!(allocate(&comm, 8, usize::from(!odd), &options).is_err());
         }
-        assert!(!runtime.with(|engine| engine.exposures.lends_memory()).unwrap());
+        assert!(!runtime.with(|engine| engine.lends_memory()).unwrap());
     });
 }
