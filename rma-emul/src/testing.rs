@@ -1,6 +1,8 @@
 //! Jobs whose ranks are threads, for this crate's tests.
 
+use std::env;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -37,6 +39,37 @@ pub(crate) fn backends() -> [Settings; 3] {
     all[2].provider = Some("tcp".into());
     all[2].ranks_per_node = std::num::NonZeroUsize::new(2);
     all
+}
+
+/// Runs `body` on each of `ranks` processes, over each libfabric and its two software providers.
+/// Two versions cannot share a process, nor can two endpoints of the `shm` provider, so MPICH's
+/// launcher runs the calling test again for each rank.
+pub(crate) fn on_providers(ranks: usize, body: impl Fn(&Runtime)) {
+    if env::var_os("PMI_FD").is_some() {
+        let runtime = Runtime::from_env().unwrap();
+        body(&runtime);
+        return runtime.finalize().unwrap();
+    }
+    let newer = env::var("TEST_CONDA_PREFIX").map(|prefix| prefix + "/lib/libfabric.so.1");
+    if newer.is_err() {
+        assert!(env::var_os("CI").is_none(), "CI needs TEST_CONDA_PREFIX");
+        eprintln!("skipping libfabric 2, as TEST_CONDA_PREFIX is not set");
+    }
+    for library in [String::new()].into_iter().chain(newer) {
+        for provider in ["tcp", "shm"] {
+            let output = Command::new("mpiexec.mpich")
+                .args(["-n", &ranks.to_string()])
+                .arg(env::current_exe().unwrap())
+                .args(["--exact", std::thread::current().name().unwrap()])
+                .env("MPIEXEC_TIMEOUT", TIME_LIMIT.as_secs().to_string())
+                .envs([("FARSIDE_PROVIDER", provider), ("FARSIDE_LIBFABRIC", &library)])
+                .output()
+                .expect("scripts/test installs MPICH");
+            let report = String::from_utf8_lossy(&output.stdout);
+            let passed = output.status.success() && report.matches(" 1 passed").count() == ranks;
+            assert!(passed, "{provider} of {library:?}: {report}");
+        }
+    }
 }
 
 /// Runs `body` on each of `ranks` simulated ranks, and returns the simulation for its counts.

@@ -9,7 +9,7 @@ use super::program::{Kind, Round, Step, Sync, generate};
 use super::{Bed, FLAVORS};
 use crate::Runtime;
 use crate::datatype::{Buffer, Element};
-use crate::testing::{backends, networks, on_backend, on_shm, on_sim};
+use crate::testing::{backends, networks, on_backend, on_providers, on_shm, on_sim};
 use crate::window::{FenceHints, Flavor, Lock, Place};
 
 const UNTOUCHED: u64 = 0x5555_5555_5555_5555;
@@ -113,16 +113,23 @@ fn mistakes(runtime: &Runtime, flavor: Flavor, seed: u64, len: usize) -> Vec<Syn
     wrong
 }
 
+fn long_and_short_programs_agree(runtime: &Runtime) {
+    for (seed, flavor) in (0..12).zip(FLAVORS.into_iter().cycle()) {
+        let wrong = mistakes(runtime, flavor, seed, [20_000, 64][seed as usize / 6]);
+        assert_eq!(wrong, [], "seed {seed}, {flavor:?}, on {}", runtime.backend());
+    }
+}
+
 #[test]
 fn programs_agree_with_the_model_on_real_backends() {
     for settings in backends() {
-        on_backend(&settings, 3, |runtime| {
-            for (seed, flavor) in (0..12).zip(FLAVORS.into_iter().cycle()) {
-                let wrong = mistakes(runtime, flavor, seed, [20_000, 64][seed as usize / 6]);
-                assert_eq!(wrong, [], "seed {seed}, {flavor:?}, on {}", runtime.backend());
-            }
-        });
+        on_backend(&settings, 3, long_and_short_programs_agree);
     }
+}
+
+#[test]
+fn programs_agree_with_the_model_on_each_provider_and_version() {
+    on_providers(3, long_and_short_programs_agree);
 }
 
 #[test]
