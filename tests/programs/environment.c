@@ -68,8 +68,8 @@ static void bad_handles(void) {
     FAILS(MPI_Win_sync((MPI_Win)MPI_COMM_WORLD), MPI_ERR_WIN, "0x101");
     FAILS(MPI_Comm_rank(MPI_COMM_WORLD, NULL), MPI_ERR_ARG, "rank is a null pointer");
     FAILS(MPI_Info_free(&constant), MPI_ERR_INFO, "MPI_INFO_ENV");
-    for (int i = 0; i < 2000; i++,
-          garbage = garbage * 6364136223846793005u + 1442695040888963407u) {
+    for (int i = 0; i < 2000;
+         i++, garbage = garbage * 6364136223846793005u + 1442695040888963407u) {
         FAILS(MPI_Info_get_nkeys((MPI_Info)garbage, &n), MPI_ERR_INFO, "MPI_Info_get_nkeys");
         FAILS(MPI_Win_flush(0, (MPI_Win)garbage), MPI_ERR_WIN, "MPI_Win_flush");
     }
@@ -109,8 +109,8 @@ static void attributes(void) {
     CHECK(flag && *bound >= 32767);
     FAILS(MPI_Comm_set_attr(MPI_COMM_WORLD, MPI_TAG_UB, NULL), MPI_ERR_KEYVAL, "501");
     OK(MPI_Win_create_keyval(MPI_WIN_DUP_FN, MPI_WIN_NULL_DELETE_FN, &window_key, NULL));
-    FAILS(MPI_Comm_get_attr(MPI_COMM_WORLD, window_key, &value, &flag),
-          MPI_ERR_KEYVAL, "communicator");
+    FAILS(MPI_Comm_get_attr(MPI_COMM_WORLD, window_key, &value, &flag), MPI_ERR_KEYVAL,
+          "communicator");
 
     OK(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, note_deletion, &key, &deletions));
     OK(MPI_Comm_get_attr(MPI_COMM_WORLD, key, &value, &flag));

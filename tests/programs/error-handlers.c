@@ -1,4 +1,5 @@
-/* Which handler gets an error, and what codes say. With an argument, it makes that fatal mistake. */
+/* Which handler gets an error, and what codes say. With an argument, it makes that fatal mistake.
+ */
 #include "check.h"
 
 static int calls, last_code;

@@ -5,10 +5,10 @@ static const int ONES[2] = {1, 1};
 
 static void outside_an_epoch(Window *w) {
     int got = -1;
-    FAILS(MPI_Put(ONES, 1, MPI_INT, right, at(w, 0), 1, MPI_INT, w->win),
-          MPI_ERR_RMA_SYNC, "MPI_Put");
-    FAILS(MPI_Fetch_and_op(ONES, &got, MPI_INT, right, at(w, 0), MPI_SUM, w->win),
-          MPI_ERR_RMA_SYNC, "");
+    FAILS(MPI_Put(ONES, 1, MPI_INT, right, at(w, 0), 1, MPI_INT, w->win), MPI_ERR_RMA_SYNC,
+          "MPI_Put");
+    FAILS(MPI_Fetch_and_op(ONES, &got, MPI_INT, right, at(w, 0), MPI_SUM, w->win), MPI_ERR_RMA_SYNC,
+          "");
     FAILS(MPI_Win_flush(right, w->win), MPI_ERR_RMA_SYNC, "");
     FAILS(MPI_Win_flush_all(w->win), MPI_ERR_RMA_SYNC, "");
     FAILS(MPI_Win_unlock(right, w->win), MPI_ERR_RMA_SYNC, "");
@@ -33,33 +33,33 @@ static void bad_arguments(Window *w) {
     FAILS(MPI_Get(&got, 1, MPI_INT, -9, first, 1, MPI_INT, win), MPI_ERR_RANK, "-9");
     FAILS(MPI_Put(ONES, -2, MPI_INT, right, first, -2, MPI_INT, win), MPI_ERR_COUNT, "-2");
     FAILS(MPI_Put_c(ONES, (MPI_Count)1 << 62, MPI_INT, right, first, (MPI_Count)1 << 62, MPI_INT,
-          win),
+                    win),
           MPI_ERR_COUNT, "4611686018427387904");
     FAILS(MPI_Put(NULL, 1, MPI_INT, right, first, 1, MPI_INT, win), MPI_ERR_BUFFER, "null");
-    FAILS(MPI_Fetch_and_op(ONES, NULL, MPI_INT, right, first, MPI_SUM, win),
-          MPI_ERR_BUFFER, "null");
-    FAILS(MPI_Fetch_and_op(NULL, &got, MPI_INT, right, first, MPI_SUM, win),
-          MPI_ERR_BUFFER, "null");
-    FAILS(MPI_Compare_and_swap(ONES, NULL, &got, MPI_INT, right, first, win),
-          MPI_ERR_BUFFER, "null");
+    FAILS(MPI_Fetch_and_op(ONES, NULL, MPI_INT, right, first, MPI_SUM, win), MPI_ERR_BUFFER,
+          "null");
+    FAILS(MPI_Fetch_and_op(NULL, &got, MPI_INT, right, first, MPI_SUM, win), MPI_ERR_BUFFER,
+          "null");
+    FAILS(MPI_Compare_and_swap(ONES, NULL, &got, MPI_INT, right, first, win), MPI_ERR_BUFFER,
+          "null");
     FAILS(MPI_Put(ONES, 1, MPI_INT, right, -4, 1, MPI_INT, win),
           w->flavor == MPI_WIN_FLAVOR_DYNAMIC ? MPI_ERR_RMA_RANGE : MPI_ERR_DISP, "-4");
-    FAILS(MPI_Put(ONES, 1, MPI_DATATYPE_NULL, right, first, 1, MPI_INT, win),
-          MPI_ERR_TYPE, "origin_datatype");
+    FAILS(MPI_Put(ONES, 1, MPI_DATATYPE_NULL, right, first, 1, MPI_INT, win), MPI_ERR_TYPE,
+          "origin_datatype");
     FAILS(MPI_Put(ONES, 1, MPI_INT, right, first, 1, loose, win), MPI_ERR_TYPE, "MPI_Type_commit");
     CHECK(MPI_Put(ONES, 2, MPI_INT, right, first, 1, MPI_INT, win) != MPI_SUCCESS);
-    FAILS(MPI_Accumulate(ONES, 1, MPI_INT, right, first, 1, MPI_FLOAT, MPI_SUM, win),
-          MPI_ERR_TYPE, "MPI_FLOAT");
-    FAILS(MPI_Accumulate(ONES, 1, MPI_FLOAT, right, first, 1, MPI_FLOAT, MPI_BOR, win),
-          MPI_ERR_OP, "MPI_BOR");
-    FAILS(MPI_Accumulate(ONES, 1, MPI_INT, right, first, 1, MPI_INT, MPI_OP_NULL, win),
-          MPI_ERR_OP, "MPI_OP_NULL");
-    FAILS(MPI_Compare_and_swap(ONES, ONES, &got, MPI_FLOAT, right, first, win),
-          MPI_ERR_TYPE, "MPI_FLOAT");
+    FAILS(MPI_Accumulate(ONES, 1, MPI_INT, right, first, 1, MPI_FLOAT, MPI_SUM, win), MPI_ERR_TYPE,
+          "MPI_FLOAT");
+    FAILS(MPI_Accumulate(ONES, 1, MPI_FLOAT, right, first, 1, MPI_FLOAT, MPI_BOR, win), MPI_ERR_OP,
+          "MPI_BOR");
+    FAILS(MPI_Accumulate(ONES, 1, MPI_INT, right, first, 1, MPI_INT, MPI_OP_NULL, win), MPI_ERR_OP,
+          "MPI_OP_NULL");
+    FAILS(MPI_Compare_and_swap(ONES, ONES, &got, MPI_FLOAT, right, first, win), MPI_ERR_TYPE,
+          "MPI_FLOAT");
     FAILS(MPI_Rput(ONES, 1, MPI_INT, right, first, 1, MPI_INT, win, NULL), MPI_ERR_ARG, "request");
     OK(MPI_Type_commit(&loose));
-    FAILS(MPI_Fetch_and_op(ONES, &got, loose, right, first, MPI_SUM, win),
-          MPI_ERR_TYPE, "predefined");
+    FAILS(MPI_Fetch_and_op(ONES, &got, loose, right, first, MPI_SUM, win), MPI_ERR_TYPE,
+          "predefined");
     OK(MPI_Type_free(&loose));
     FAILS(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC, "");
     FAILS(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "");
@@ -90,10 +90,10 @@ static void bad_memory(void) {
     FAILS(MPI_Win_allocate(8, 0, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_DISP, "0");
     FAILS(MPI_Win_create(NULL, 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_BASE, "null");
     FAILS(MPI_Win_allocate(rank ? 8 : (MPI_Aint)1 << 50, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base,
-          &win),
+                           &win),
           MPI_ERR_NO_MEM, "");
-    FAILS(MPI_Alloc_mem((MPI_Aint)1 << 50, MPI_INFO_NULL, &base),
-          MPI_ERR_NO_MEM, "1125899906842624");
+    FAILS(MPI_Alloc_mem((MPI_Aint)1 << 50, MPI_INFO_NULL, &base), MPI_ERR_NO_MEM,
+          "1125899906842624");
     FAILS(MPI_Free_mem(&base), MPI_ERR_BASE, "");
     CHECK(win == MPI_WIN_NULL);
 }

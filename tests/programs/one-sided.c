@@ -55,12 +55,11 @@ static void atomics(Window *w) {
     CHECK(old == 9);
     OK(MPI_Compare_and_swap(&five, &nine, &old, MPI_INT, right, at(w, 20), w->win));
     OK(MPI_Get_accumulate(both, 2, MPI_INT, olds, 2, MPI_INT, right, at(w, 20), 2, MPI_INT, MPI_SUM,
-          w->win));
+                          w->win));
     OK(MPI_Win_flush(right, w->win));
     CHECK(old == 9 && olds[0] == 5 && olds[1] == 0);
     OK(MPI_Get_accumulate_c(NULL, 0, MPI_DATATYPE_NULL, olds, 2, MPI_INT, right, at(w, 20), 2,
-          MPI_INT,
-                            MPI_NO_OP, w->win));
+                            MPI_INT, MPI_NO_OP, w->win));
     OK(MPI_Fetch_and_op(NULL, &old, MPI_INT, right, at(w, 21), MPI_NO_OP, w->win));
     OK(MPI_Win_unlock(right, w->win));
     CHECK(olds[0] == 7 && olds[1] == 3 && old == 3);
@@ -74,10 +73,9 @@ static void requests(Window *w) {
     OK(MPI_Wait(&pending[0], MPI_STATUS_IGNORE));
     OK(MPI_Win_flush_all(w->win));
     OK(MPI_Raccumulate(&two, 1, MPI_INT, right, at(w, 24), 1, MPI_INT, MPI_SUM, w->win,
-          &pending[0]));
+                       &pending[0]));
     OK(MPI_Rget_accumulate(&two, 1, MPI_INT, &old, 1, MPI_INT, right, at(w, 24), 1, MPI_INT,
-          MPI_PROD,
-                           w->win, &pending[1]));
+                           MPI_PROD, w->win, &pending[1]));
     OK(MPI_Rget(&got, 1, MPI_INT, MPI_PROC_NULL, 0, 1, MPI_INT, w->win, &pending[2]));
     CHECK(pending[2] != MPI_REQUEST_NULL);
     OK(MPI_Waitall(3, pending, MPI_STATUSES_IGNORE));
@@ -162,15 +160,15 @@ static void hints_and_words(void) {
     OK(MPI_Info_set(info, "no_lokcs", "true"));
     OK(MPI_Win_allocate(8, 8, info, MPI_COMM_WORLD, &word, &win));
     OK(MPI_Win_set_errhandler(win, MPI_ERRORS_RETURN));
-    CHECK(has_hint(win, "farside_words", "true") && has_hint(win, "accumulate_ordering",
-          "rar,raw,war,waw"));
+    CHECK(has_hint(win, "farside_words", "true") &&
+          has_hint(win, "accumulate_ordering", "rar,raw,war,waw"));
     CHECK(has_hint(win, "no_locks", "false") && !has_hint(win, "no_lokcs", "true"));
     OK(MPI_Info_set(info, "farside_words", "false"));
     OK(MPI_Info_set(info, "accumulate_ordering", "waw, rar"));
     OK(MPI_Info_set(info, "accumulate_ops", "nonsense"));
     OK(MPI_Win_set_info(win, info));
-    CHECK(has_hint(win, "farside_words", "true") && has_hint(win, "accumulate_ordering",
-          "rar,waw"));
+    CHECK(has_hint(win, "farside_words", "true") &&
+          has_hint(win, "accumulate_ordering", "rar,waw"));
     CHECK(has_hint(win, "accumulate_ops", "same_op_no_op"));
 
     *word = 0;

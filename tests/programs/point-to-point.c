@@ -54,7 +54,7 @@ static void exchanges(void) {
     MPI_Status status;
     for (int i = 0; i < COUNT; i++) values[i] = rank + i;
     OK(MPI_Sendrecv_replace(values, COUNT, MPI_INT, right, 1, MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD,
-          &status));
+                            &status));
     CHECK(status.MPI_SOURCE == left && count_of(&status, MPI_INT) == COUNT);
     for (int i = 0; i < COUNT; i++) CHECK(values[i] == left + i);
     OK(MPI_Barrier(WORLD));
@@ -63,13 +63,13 @@ static void exchanges(void) {
     for (int i = 0; i < COUNT; i++) CHECK(values[i] == rank + i);
     OK(MPI_Isendrecv(&rank, 1, MPI_INT, right, 3, values, 9, MPI_INT, left, 3, WORLD, &request));
     OK(MPI_Wait(&request, &status));
-    CHECK(values[0] == left && status.MPI_TAG == 3 && count_of(&status,
-          MPI_DOUBLE) == MPI_UNDEFINED);
+    CHECK(values[0] == left && status.MPI_TAG == 3 &&
+          count_of(&status, MPI_DOUBLE) == MPI_UNDEFINED);
 
     OK(MPI_Sendrecv(NULL, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, values, 1, MPI_INT, MPI_PROC_NULL,
-          0, WORLD, &status));
-    CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG && !count_of(&status,
-          MPI_INT));
+                    0, WORLD, &status));
+    CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == MPI_ANY_TAG &&
+          !count_of(&status, MPI_INT));
 }
 
 static void probes(void) {
@@ -249,7 +249,7 @@ static void threads(void) {
 }
 
 int main(int argc, char **argv) {
-    void (*const parts[])(void) = {modes, exchanges, probes, persistent, cancelled_and_freed,
+    void (*const parts[])(void) = {modes,       exchanges, probes, persistent, cancelled_and_freed,
                                    generalized, mistakes};
     int threaded = argc > 1 && !strcmp(argv[1], "threads");
     join(threaded ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);

@@ -6,7 +6,8 @@
 
 enum { INTS = 64 };
 
-static const int FLAVORS[] = {MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_CREATE, MPI_WIN_FLAVOR_DYNAMIC};
+static const int FLAVORS[] = {MPI_WIN_FLAVOR_ALLOCATE, MPI_WIN_FLAVOR_CREATE,
+                              MPI_WIN_FLAVOR_DYNAMIC};
 
 static int rank, size, left, right;
 
@@ -47,8 +48,7 @@ static inline Window open_window(int flavor) {
         OK(MPI_Win_attach(w.win, w.memory, bytes));
         OK(MPI_Get_address(w.memory, &mine));
         OK(MPI_Sendrecv(&mine, 1, MPI_AINT, left, 0, &w.start, 1, MPI_AINT, right, 0,
-              MPI_COMM_WORLD,
-                        MPI_STATUS_IGNORE));
+                        MPI_COMM_WORLD, MPI_STATUS_IGNORE));
         w.step = sizeof(int);
     }
     OK(MPI_Win_set_errhandler(w.win, MPI_ERRORS_RETURN));
