@@ -1,6 +1,6 @@
 //! `libmpi_abi.so.1`: the MPI-5 standard ABI, translated to [`farside_rma`].
 //!
-//! [`abi`] states the ABI, and [`export`] makes a symbol of each of its functions. The other
+//! `abi` states the ABI, and `export` makes a symbol of each of its functions. The other
 //! modules hold the bodies, which are ordinary Rust functions.
 #![allow(unsafe_code, reason = "every module handles the pointers of C callers")]
 #![allow(clippy::too_many_arguments, reason = "bodies take the arguments of their C calls")]
