@@ -52,7 +52,7 @@ impl Requests {
         RequestId(self.slots.insert(Slot::Pending(None)))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn finish(&mut self, id: RequestId, outcome: Result<Status>) {
         self.finished += 1;
         match &mut self.slots[id.0] {
@@ -62,7 +62,7 @@ impl Requests {
     }
 
     /// The outcome, if there is one yet. That ends the request.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn collect(&mut self, id: RequestId) -> Option<Result<Status>> {
         self.outcome(id)?;
         match self.slots.remove(id.0) {
@@ -102,7 +102,7 @@ impl Requests {
 
 impl Runtime {
     /// Starts an operation and waits for it, under one hold of the lock if it need not wait.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn complete(
         &self,
         start: impl FnOnce(&mut Engine) -> Result<RequestId>,

@@ -16,7 +16,6 @@ use crate::{Comm, Peer, Result};
 ///
 /// # Safety
 /// Its buffers are lent to the schedule, as [`Comm::run`] describes.
-#[inline]
 pub(super) unsafe fn write(
     plan: &mut Plan<'_>,
     comm: &Comm,

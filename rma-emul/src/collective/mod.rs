@@ -8,6 +8,7 @@ mod call;
 mod movement;
 mod plan;
 mod reduction;
+mod repeat;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -17,6 +18,7 @@ use farside_transport::LocalSpan;
 
 use plan::Partition;
 pub(crate) use plan::{Plan, zeroed};
+use repeat::Signature;
 pub(crate) use schedule::{Collectives, Label};
 
 use crate::comm::Channel;
@@ -94,11 +96,10 @@ pub enum Collective<'a> {
 /// Every rank calls a communicator's collectives in the same order.
 impl Comm {
     /// Collective: waits until every rank has called it (`MPI_Barrier`).
+    #[inline]
     pub fn barrier(&self) -> Result<()> {
-        self.run_plan(None, |plan| {
-            plan.barrier(self.everyone());
-            Ok(())
-        })
+        // SAFETY: a barrier has no buffers.
+        unsafe { self.run(&Collective::Barrier) }
     }
 
     /// Collective: every rank's value, in rank order (`MPI_Allgather`).
@@ -126,10 +127,28 @@ impl Comm {
     /// # Safety
     /// During the call, what it sends from is readable and unchanged, and what it receives into is
     /// writable and not otherwise used.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn run(&self, collective: &Collective<'_>) -> Result<()> {
-        // SAFETY: the schedule ends within the call.
-        self.run_plan(None, |plan| unsafe { call::write(plan, self, collective) })
+        // SAFETY: the schedule ends within the call. It runs again only within a call that lends
+        // the same buffers.
+        let write = |plan: &mut Plan<'_>| unsafe { call::write(plan, self, collective) };
+        match &Signature::of(collective) {
+            Some(signature) => self.repeat_plan(signature, &write),
+            None => self.run_plan(None, write),
+        }
+    }
+
+    /// As [`run_plan`](Self::run_plan), with the schedule of an earlier call if one is kept.
+    fn repeat_plan(
+        &self,
+        signature: &Signature,
+        write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = self.runtime().complete(|engine| {
+            let index = engine.recall(self.next_label(engine), signature, write)?;
+            engine.launch(index)
+        });
+        outcome.map(drop)
     }
 
     /// Collective: starts `collective` (`MPI_Ibarrier` and its kin).

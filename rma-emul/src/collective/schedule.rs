@@ -1,9 +1,11 @@
 //! Running schedules: one rank's sends, receives and local work in a collective.
 #![allow(unsafe_code)]
 
+use std::collections::VecDeque;
+
 use farside_transport::{LocalSpan, Rank};
 
-use super::Plan;
+use super::{Plan, Signature};
 use crate::engine::{Driver, Engine};
 use crate::error::bail;
 use crate::message::{Data, Envelope, Waiter};
@@ -13,8 +15,11 @@ use crate::{Comm, Error, Result, Status};
 
 /// Scratch memory up to this size is kept for the next collective, which spares it page faults.
 const KEPT_SCRATCH_BYTES: usize = 16 << 20;
+const SMALL_SCRATCH_BYTES: usize = 4096;
 /// Beyond this many, idle schedules keep no scratch memory at all.
 const KEPT_SCHEDULES: usize = 2;
+/// How many schedules are kept for calls that repeat.
+const REMEMBERED: usize = 8;
 
 /// Peers are world ranks. Sends and receives only start, and run on until the next `Wait`.
 pub(super) enum Step {
@@ -76,11 +81,13 @@ pub(crate) struct Collectives {
     /// Those that only an application's thread may go on with.
     deferred: Vec<usize>,
     running: usize,
+    /// Schedules with their context and their signature, the latest first.
+    remembered: VecDeque<(u64, Signature, usize)>,
 }
 
 impl Collectives {
     /// A send or a receive of the schedule `index` has ended.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn note(&mut self, index: usize, outcome: Result<Status>) {
         let slot = &mut self.slots[index];
         if let Err(error) = outcome {
@@ -143,12 +150,52 @@ impl Engine {
         slot.persistent = persistent;
         let schedule = slot.schedule.get_or_insert_default();
         schedule.label = label;
+        if persistent {
+            // It would hold on to what a large collective left here.
+            schedule.scratch.retain(|memory| size_of_val(&**memory) <= SMALL_SCRATCH_BYTES);
+        }
         write(&mut Plan::new(schedule)).inspect_err(|_| collectives.recycle(index))?;
         Ok(index)
     }
 
+    /// As [`plan`](Self::plan), unless the schedule is still there from an earlier call.
+    #[inline(always)]
+    pub(super) fn recall(
+        &mut self,
+        label: Label,
+        signature: &Signature,
+        write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<usize> {
+        let Collectives { remembered, slots, .. } = &mut self.collectives;
+        let known = remembered.iter().find(|it| it.0 == label.context && it.1 == *signature);
+        if let Some(&(.., index)) = known
+            && let Slot { schedule: Some(schedule), request: None, .. } = &mut slots[index]
+        {
+            schedule.label = label;
+            return Ok(index);
+        }
+        self.remember(label, *signature, write)
+    }
+
+    #[inline(never)]
+    fn remember(
+        &mut self,
+        label: Label,
+        signature: Signature,
+        write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<usize> {
+        if self.collectives.remembered.len() == REMEMBERED
+            && let Some((.., oldest)) = self.collectives.remembered.pop_back()
+        {
+            self.collectives.forget(oldest);
+        }
+        let index = self.plan(label, true, write)?;
+        self.collectives.remembered.push_front((label.context, signature, index));
+        Ok(index)
+    }
+
     /// Starts the schedule `index` from its first step.
-    #[inline]
+    #[inline(always)]
     pub(super) fn launch(&mut self, index: usize) -> Result<RequestId> {
         let slot = &mut self.collectives.slots[index];
         if slot.request.is_some() {
@@ -221,7 +268,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn conclude(&mut self, index: usize) {
         let slot = &mut self.collectives.slots[index];
         if let Some(id) = slot.request.take() {

@@ -285,6 +285,26 @@ fn every_rank_gets_the_same_rounding() {
 }
 
 #[test]
+fn a_repeated_call_follows_every_argument_that_changed() {
+    on_shm(3, |runtime| {
+        let (world, mut random) = (Comm::world(runtime), Rng::with_seed(1));
+        let (comms, mut values) =
+            ([world.split(Some(runtime.rank() as u64 / 2), 0).unwrap().unwrap(), world], [0.0; 4]);
+        for round in 0..400 {
+            let (comm, op) = (&comms[random.usize(..2)], [Op::Sum, Op::Max][random.usize(..2)]);
+            let (first, mine) = (random.usize(..2), f64::from(round));
+            let part = first..first + random.usize(1..3);
+            values.fill(mine);
+            // SAFETY: the values outlive the call.
+            unsafe { comm.run(&summing(&mut values[part.clone()], &op.into())) }.unwrap();
+            let mut expected = [mine; 4];
+            expected[part].fill(if op == Op::Sum { mine * comm.size() as f64 } else { mine });
+            assert_eq!(values, expected);
+        }
+    });
+}
+
+#[test]
 fn prepared_collectives_restart_in_any_order() {
     on_shm(3, |runtime| {
         let (comm, mut values) = (Comm::world(runtime), [[1.0], [2.0]]);

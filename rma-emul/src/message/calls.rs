@@ -30,16 +30,20 @@ pub(super) struct Incoming {
 }
 
 impl Outgoing {
-    #[inline]
+    #[inline(always)]
     fn start(self, runtime: &Runtime) -> Result<Request> {
-        let Self { route: Some((peer, envelope)), mut data, mode } = self else {
-            return Ok(Request::done());
-        };
+        Ok(self.begin(runtime)?.unwrap_or_else(Request::done))
+    }
+
+    /// Gives no request for a send that was over at once.
+    #[inline(always)]
+    fn begin(self, runtime: &Runtime) -> Result<Option<Request>> {
+        let Self { route: Some((peer, envelope)), mut data, mode } = self else { return Ok(None) };
         let at_once = mode == SendMode::Standard
             && runtime.with(|engine| {
                 !engine.link.is_congested(peer) && engine.try_send(peer, envelope, &mut data)
             })?;
-        if at_once { Ok(Request::done()) } else { send_slowly(runtime, peer, envelope, data, mode) }
+        if at_once { Ok(None) } else { send_slowly(runtime, peer, envelope, data, mode).map(Some) }
     }
 }
 
@@ -69,7 +73,7 @@ fn send_slowly(
 }
 
 impl Incoming {
-    #[inline]
+    #[inline(always)]
     fn start(self, runtime: &Runtime) -> Result<Request> {
         let Some(pattern) = self.pattern else { return Ok(Request::done_with(FROM_NOBODY)) };
         let id = runtime.with(|engine| {
@@ -80,7 +84,7 @@ impl Incoming {
         Ok(Request::new(runtime, id))
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(self, runtime: &Runtime) -> Result<Status> {
         let Some(pattern) = self.pattern else { return Ok(FROM_NOBODY) };
         runtime.complete(|engine| Ok(engine.request_receive(pattern, self.data)))
@@ -88,7 +92,7 @@ impl Incoming {
 }
 
 impl Engine {
-    #[inline]
+    #[inline(always)]
     fn request_receive(&mut self, pattern: Envelope, data: Data) -> RequestId {
         let id = self.requests.start();
         self.receive(pattern, data, Waiter::Request(id));
@@ -104,7 +108,7 @@ impl Comm {
     ///
     /// # Safety
     /// The buffer is readable and unchanged during the call.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn send(
         &self,
         buffer: Buffer<'_>,
@@ -112,8 +116,9 @@ impl Comm {
         tag: Tag,
         mode: SendMode,
     ) -> Result<()> {
-        // SAFETY: the request completes within the call.
-        unsafe { self.start_send(buffer, to, tag, mode) }?.wait().map(drop)
+        // SAFETY: the send completes within the call.
+        let unfinished = unsafe { self.outgoing(buffer, to, tag, mode) }?.begin(self.runtime())?;
+        unfinished.map_or(Ok(()), |request| request.wait().map(drop))
     }
 
     /// Starts a send (`MPI_Isend` and its kin).
@@ -153,7 +158,7 @@ impl Comm {
     ///
     /// # Safety
     /// The buffer is writable, and not otherwise used, during the call.
-    #[inline]
+    #[inline(always)]
     pub unsafe fn receive(
         &self,
         buffer: Buffer<'_>,
@@ -197,7 +202,7 @@ impl Comm {
 
     /// # Safety
     /// As for [`Data::new`].
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn outgoing(
         &self,
         buffer: Buffer<'_>,
@@ -218,7 +223,7 @@ impl Comm {
 
     /// # Safety
     /// As for [`Data::new`].
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn incoming(
         &self,
         buffer: Buffer<'_>,
@@ -229,7 +234,7 @@ impl Comm {
         Ok(Incoming { pattern: self.pattern(from, tag)?, data: unsafe { Data::new(buffer) }? })
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn pattern(&self, from: Peer, tag: Option<Tag>) -> Result<Option<Envelope>> {
         let tag = tag.map_or(Ok(Envelope::ANY), checked_tag)?;
         let source = match from {

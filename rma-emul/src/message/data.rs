@@ -12,23 +12,33 @@ const RELAY_BYTES: usize = 4096;
 /// The bytes of a buffer that have not been read or written yet.
 ///
 /// Whoever makes one vouches for the memory, so using it is safe.
-#[derive(Clone)]
 pub(crate) enum Data {
     Dense(LocalSpan),
     /// The span only holds the base.
     Scattered(Box<(LocalSpan, Cursor)>),
 }
 
+/// Written out so that the dense case is inlined.
+impl Clone for Data {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        match self {
+            Self::Dense(span) => Self::Dense(*span),
+            Self::Scattered(scattered) => Self::Scattered(scattered.clone()),
+        }
+    }
+}
+
 impl Data {
     /// # Safety
     /// For as long as it or a clone is used, the buffer is readable and unchanged if it is read,
     /// and writable and not otherwise used if it is written.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn new(buffer: Buffer<'_>) -> Result<Self> {
         buffer.len()?;
         Ok(match buffer.dense() {
             Some(span) => Self::Dense(span),
-            None => Self::Scattered(Box::new((LocalSpan::new(buffer.base, 0), buffer.cursor()))),
+            None => Self::Scattered(scattered(buffer)),
         })
     }
 
@@ -71,7 +81,7 @@ impl Data {
     }
 
     /// Fills the next bytes, and drops what does not fit.
-    #[inline]
+    #[inline(always)]
     pub(super) fn write(&mut self, bytes: &[u8]) {
         let len = bytes.len().min(self.len());
         // SAFETY: the buffer is writable and apart from `bytes`, and both have `len` more bytes.
@@ -109,6 +119,11 @@ impl Data {
         Self::Dense(LocalSpan::new(copy.as_mut_ptr(), copy.len())).fill(self);
         Ok(copy)
     }
+}
+
+#[inline(never)]
+fn scattered(buffer: Buffer<'_>) -> Box<(LocalSpan, Cursor)> {
+    Box::new((LocalSpan::new(buffer.base, 0), buffer.cursor()))
 }
 
 /// Drops the first `len` bytes of `span`, and returns where they are.

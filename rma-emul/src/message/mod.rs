@@ -65,6 +65,8 @@ pub enum SendMode {
 
 /// The longest message that travels eagerly.
 const EAGER_LIMIT: usize = 64 << 10;
+/// The same where the receiver can copy from the sender's memory, which is faster from here on.
+const NEARBY_EAGER_LIMIT: usize = 16 << 10;
 /// What an eager message costs beyond its length: about what holds it while it is unexpected.
 const EAGER_OVERHEAD: usize = 192;
 /// The credit that a rank shares out among its peers, within the bounds for each.
@@ -169,7 +171,7 @@ impl Engine {
         handled.ok_or_else(|| wire::malformed(from, bytes))
     }
 
-    #[inline]
+    #[inline(always)]
     fn tell(&mut self, waiter: Waiter, outcome: Result<Status>) {
         match waiter {
             Waiter::Request(id) => self.requests.finish(id, outcome),

@@ -71,7 +71,7 @@ impl<T, const LISTS: usize> Default for Queue<T, LISTS> {
 impl<T, const LISTS: usize> Queue<T, LISTS> {
     const HOLDS_PATTERNS: bool = LISTS == 1;
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn push(&mut self, envelope: Envelope, value: T) {
         if self.recent.len() == MOST_RECENT {
             self.file_oldest();
@@ -80,7 +80,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
     }
 
     /// The oldest entry that matches.
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&self, sought: Envelope) -> Option<Spot> {
         if !self.filed.is_empty()
             && let Some(index) = self.find_filed(sought)
@@ -95,7 +95,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
     }
 
     /// Removes the oldest entry that matches.
-    #[inline]
+    #[inline(always)]
     pub(super) fn take(&mut self, sought: Envelope) -> Option<(Envelope, T)> {
         self.remove(self.find(sought)?)
     }
@@ -125,7 +125,7 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn remove(&mut self, spot: Spot) -> Option<(Envelope, T)> {
         match spot {
             Spot::Recent(0) => self.recent.pop_front(),

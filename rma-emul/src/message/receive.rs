@@ -85,7 +85,7 @@ fn outcome(envelope: Envelope, len: usize, room: usize) -> Result<Status> {
 
 impl Engine {
     /// Starts a receive. `waiter` may be told before this returns.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn receive(&mut self, pattern: Envelope, data: Data, waiter: Waiter) {
         let receive = Receive { data, waiter };
         match self.messages.unexpected.take(pattern) {
@@ -103,7 +103,7 @@ impl Engine {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_eager(
         &mut self,
         from: Rank,

@@ -4,7 +4,7 @@
 use farside_transport::{Rank, Region};
 
 use super::wire::{CHUNK_HEADER, EAGER_HEADER, Offer, Packet};
-use super::{Data, EAGER_LIMIT, EAGER_OVERHEAD, Envelope, Waiter};
+use super::{Data, EAGER_LIMIT, EAGER_OVERHEAD, Envelope, NEARBY_EAGER_LIMIT, Waiter};
 use crate::Status;
 use crate::engine::Engine;
 use crate::request::Cancellable;
@@ -23,7 +23,7 @@ pub(super) struct Outflow {
 
 impl Engine {
     /// Sends the message eagerly, if it is short and there is credit for it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn try_send(&mut self, peer: Rank, envelope: Envelope, data: &mut Data) -> bool {
         let len = data.len();
         if !self.pay(peer, len) {
@@ -38,10 +38,13 @@ impl Engine {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn pay(&mut self, peer: Rank, len: usize) -> bool {
         let credit = &mut self.messages.accounts[peer].credit;
-        let affordable = len <= EAGER_LIMIT && len + EAGER_OVERHEAD <= *credit;
+        let caps = || self.link.caps(peer);
+        let is_short = len <= NEARBY_EAGER_LIMIT
+            || len <= EAGER_LIMIT && !(caps().maps_memory && caps().reaches_registered);
+        let affordable = is_short && len + EAGER_OVERHEAD <= *credit;
         if affordable {
             *credit -= len + EAGER_OVERHEAD;
         }
@@ -68,7 +71,7 @@ impl Engine {
         } else {
             if let Some(span) = data.dense()
                 && caps.reaches_registered
-                && len > caps.max_message.max(caps.pack_below)
+                && len > caps.max_message
                 && peer != self.messages.rank
             {
                 // SAFETY: the data is valid until the waiter is told, after the release. Memory

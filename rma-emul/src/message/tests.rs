@@ -170,7 +170,7 @@ fn random_messages_arrive_whole_and_in_order_on_every_backend() {
 #[test]
 fn both_sides_can_send_before_either_receives() {
     pair(|comm| {
-        let lens = || std::iter::repeat_n(500, 5000).chain([EAGER_LIMIT; 4]).enumerate();
+        let lens = || std::iter::repeat_n(500, 5000).chain([NEARBY_EAGER_LIMIT; 9]).enumerate();
         lens().for_each(|(serial, len)| send(comm, contents(serial, len), 1 - comm.rank(), 0));
         lens().for_each(|(serial, len)| assert_eq!(receive(comm, len, 0), contents(serial, len)));
     });
