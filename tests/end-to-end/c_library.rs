@@ -74,3 +74,8 @@ fn a_program_built_for_mpich_runs_on_both_libraries() {
     let mut job = Config::SHM.job(2, &program);
     assert!(job.env("LD_LIBRARY_PATH", directory.path()).run().success().starts_with("Farside"));
 }
+
+#[test]
+fn collectives_work_on_every_kind_of_communicator() {
+    passes_everywhere("collectives");
+}

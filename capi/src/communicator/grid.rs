@@ -67,6 +67,8 @@ pub fn create(
     _may_reorder: bool,
     out: Out<MPI_Comm>,
 ) -> Result<()> {
+    // Programs look at it even after a failure.
+    out.set(MPI_COMM_NULL);
     // SAFETY: MPI asks for `ndims` of each.
     comm.hand_out(comm.comm.with_grid(unsafe { described(count, lens, periodic) }?)?, &out)
 }

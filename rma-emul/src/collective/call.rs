@@ -165,11 +165,12 @@ impl Call<'_, '_> {
         match self.role(root)? {
             Role::Root => {
                 receive.expect(peers.size())?;
-                for peer in (0..peers.size()).filter(|&peer| Some(peer) != peers.rank()) {
-                    self.plan.receive(peers, peer, receive.get(peer)?);
-                }
+                // First, since programs let it lie within the other buffer.
                 if let (Some(me), Some(send)) = (peers.rank(), send) {
                     self.plan.copy(receive.get(me)?, lent(send)?)?;
+                }
+                for peer in (0..peers.size()).filter(|&peer| Some(peer) != peers.rank()) {
+                    self.plan.receive(peers, peer, receive.get(peer)?);
                 }
             }
             Role::Member(root) => self.plan.send(peers, root, lent(given(send)?)?),
@@ -187,6 +188,8 @@ impl Call<'_, '_> {
                     self.plan.send(peers, peer, send.get(peer)?);
                 }
                 if let (Some(me), Some(receive)) = (peers.rank(), receive) {
+                    // Last, since programs let it lie within the other buffer.
+                    self.plan.wait();
                     self.plan.copy(lent(receive)?, send.get(me)?)?;
                 }
             }
@@ -222,6 +225,18 @@ impl Call<'_, '_> {
         if send.is_some() || self.comm.is_inter() {
             let send = given(send)?;
             send.expect(peers.size())?;
+            if let (Some(from), Some(to)) =
+                (send.joined(peers.size()), receive.joined(peers.size()))
+                && from.base == to.base
+                && from.len.min(to.len) > 0
+                && peers.size() > 1
+            {
+                bail!(
+                    Buffer,
+                    "both buffers are at {:p}: pass MPI_IN_PLACE to send from there",
+                    to.base
+                );
+            }
             return self.plan.exchange(peers, me, |peer| send.get(peer), incoming);
         }
         let shares = receive.partition(peers.size())?;

@@ -4,6 +4,9 @@ use super::{Comm, Topology};
 use crate::error::bail;
 use crate::{Peer, Result};
 
+/// Among this many factors of a 32-bit number, one is 1.
+const MOST_FACTORS: usize = 32;
+
 /// One dimension of a [`Grid`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axis {
@@ -86,14 +89,14 @@ impl Grid {
     }
 
     /// Sets the zeros among `lens` so that the grid has `size` points (`MPI_Dims_create`). They
-    /// descend, and each is as small as those before it allow.
+    /// descend, and the first and the last differ by as little as they can.
     pub fn balance(size: u32, lens: &mut [usize]) -> Result<()> {
         let size = size as usize;
         let fixed = lens.iter().try_fold(1usize, |all, &len| all.checked_mul(len.max(1)));
         let free = lens.iter().filter(|&&len| len == 0).count();
         let rest =
             fixed.filter(|&fixed| size > 0 && size.is_multiple_of(fixed)).map(|it| size / it);
-        let Some(mut factors) = rest.and_then(|rest| factorize(rest, free, &divisors(rest))) else {
+        let Some(mut factors) = rest.and_then(|rest| closest_factors(rest, free)) else {
             bail!(Dims, "no grid of {size} ranks has the lengths {lens:?}, where 0 is any");
         };
         for len in lens.iter_mut().filter(|len| **len == 0) {
@@ -110,22 +113,26 @@ impl Axis {
     }
 }
 
-/// All but 1, ascending.
-fn divisors(number: usize) -> Vec<usize> {
+/// `count` factors of `number`, ascending, as close as can be. Ones beyond `MOST_FACTORS` are left
+/// out.
+fn closest_factors(number: usize, count: usize) -> Option<Vec<usize>> {
     let small = (1..=number.isqrt()).filter(|&divisor| number.is_multiple_of(divisor));
-    let mut all: Vec<_> = small.clone().chain(small.rev().map(|it| number / it)).skip(1).collect();
-    all.dedup();
-    all
+    let mut divisors: Vec<_> = small.clone().chain(small.rev().map(|it| number / it)).collect();
+    divisors.dedup();
+    let count = count.min(MOST_FACTORS) as u32;
+    let from = |least| factorize(number, count, &divisors[least..]);
+    let spread = |factors: &Vec<usize>| factors.last().map(|greatest| greatest - factors[0]);
+    (0..divisors.len()).rev().filter_map(from).min_by_key(spread)
 }
 
-/// At most `count` of `allowed`, ascending, whose product is `number`.
-fn factorize(number: usize, count: usize, allowed: &[usize]) -> Option<Vec<usize>> {
-    if number == 1 {
-        return Some(Vec::new());
+/// `count` of the ascending `allowed` whose product is `number`, with the greatest as small as can
+/// be, and so on downwards.
+fn factorize(number: usize, count: u32, allowed: &[usize]) -> Option<Vec<usize>> {
+    if count == 0 || allowed[0].saturating_pow(count) > number {
+        return (count == 0 && number == 1).then(Vec::new);
     }
     allowed.iter().enumerate().find_map(|(index, &greatest)| {
-        let suffices = greatest.saturating_pow(count.min(64) as u32) >= number;
-        if !(suffices && number.is_multiple_of(greatest)) {
+        if greatest.saturating_pow(count) < number || !number.is_multiple_of(greatest) {
             return None;
         }
         let mut factors = factorize(number / greatest, count - 1, &allowed[..=index])?;

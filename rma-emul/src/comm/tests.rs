@@ -128,6 +128,7 @@ fn intercommunicators_split_and_merge() {
 fn grids_are_as_square_as_they_can_be() {
     let balanced = |size, mut lens: Vec<usize>| Grid::balance(size, &mut lens).map(|()| lens);
     assert_eq!(balanced(72, vec![0, 0]), Ok(vec![9, 8]));
+    assert_eq!(balanced(5040, vec![0, 0, 0]), Ok(vec![21, 16, 15]));
     assert_eq!(balanced(60, vec![0, 0, 0]), Ok(vec![5, 4, 3]));
     assert_eq!(balanced(42, vec![0, 3, 0, 0]), Ok(vec![7, 3, 2, 1]));
     assert_eq!(balanced(i32::MAX as u32, vec![0, 0]), Ok(vec![i32::MAX as usize, 1]));
