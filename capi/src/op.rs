@@ -7,6 +7,7 @@ use farside_rma::op::{Op, Reduction};
 use crate::abi::*;
 use crate::argument::{self, Out};
 use crate::datatype::Type;
+use crate::datatype::claim::Claim;
 use crate::error::Result;
 use crate::handle::{self, Ref, object};
 
@@ -66,7 +67,8 @@ pub fn reduction(op: MPI_Op, datatype: MPI_Datatype) -> Result<Reduction> {
 
 fn user_reduction(op: MPI_Op, datatype: MPI_Datatype) -> Result<Reduction> {
     let Operation { function, commutative } = *handle::get(op, "op")?;
-    let extent = handle::get::<Type>(datatype, "datatype")?.committed()?.extent();
+    let datatype = handle::get::<Type>(datatype, "datatype")?;
+    let (extent, claim) = (datatype.committed()?.extent(), Claim::new(&datatype));
     let most = match function {
         Function::Int(_) => c_int::MAX as usize,
         Function::Large(_) => MPI_Count::MAX as usize,
@@ -75,7 +77,7 @@ fn user_reduction(op: MPI_Op, datatype: MPI_Datatype) -> Result<Reduction> {
         for first in (0..count).step_by(most) {
             let (offset, len) = (extent.wrapping_mul(first as isize), most.min(count - first));
             let input = input.wrapping_offset(offset).cast_mut().cast();
-            let (inout, mut datatype) = (inout.wrapping_offset(offset).cast(), datatype);
+            let (inout, mut datatype) = (inout.wrapping_offset(offset).cast(), claim.handle());
             // SAFETY: the program gave this function for this use, and these are `len` of the items.
             unsafe {
                 match function {

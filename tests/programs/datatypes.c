@@ -1,4 +1,4 @@
-/* The datatype and operation calls, as one process sees them. */
+/* The datatype and operation calls. */
 #include "check.h"
 
 #define SAME(array, ...) CHECK(memcmp(array, (__VA_ARGS__), sizeof(__VA_ARGS__)) == 0)
@@ -122,6 +122,40 @@ static void local_reductions_touch_the_selected_elements(void) {
     OK(MPI_Type_free(&ends));
 }
 
+static MPI_Datatype reduced;
+
+static void add_queried(void *input, void *inout, int *count, MPI_Datatype *datatype) {
+    int size;
+    CHECK(*datatype == reduced);
+    OK(MPI_Type_size(*datatype, &size));
+    for (int i = 0; i < *count * size / (int)sizeof(int); i++) ((int *)inout)[i] += ((int *)input)[i];
+}
+
+static void a_reduction_keeps_the_handle_of_a_freed_type(void) {
+    int ranks, size, input[] = {1, 2}, sum[2];
+    MPI_Datatype pair;
+    MPI_Request requests[2];
+    MPI_Op op;
+    OK(MPI_Comm_size(MPI_COMM_WORLD, &ranks));
+    OK(MPI_Op_create(add_queried, 1, &op));
+    OK(MPI_Type_contiguous(2, MPI_INT, &pair));
+    OK(MPI_Type_commit(&pair));
+    reduced = pair;
+    OK(MPI_Allreduce_init(input, sum, 1, pair, op, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]));
+    OK(MPI_Iallreduce(input, sum, 1, pair, op, MPI_COMM_WORLD, &requests[1]));
+    OK(MPI_Type_free(&pair));
+    OK(MPI_Op_free(&op));
+    FAILS(MPI_Type_free(&reduced), MPI_ERR_TYPE, "it was freed");
+    OK(MPI_Wait(&requests[1], MPI_STATUS_IGNORE));
+    SAME(sum, (int[]){ranks, 2 * ranks});
+    input[0] = 5;
+    OK(MPI_Start(&requests[0]));
+    OK(MPI_Wait(&requests[0], MPI_STATUS_IGNORE));
+    SAME(sum, (int[]){5 * ranks, 2 * ranks});
+    OK(MPI_Request_free(&requests[0]));
+    FAILS(MPI_Type_size(reduced, &size), MPI_ERR_TYPE, "it was freed");
+}
+
 static void predefined_types_are_found_and_never_freed(void) {
     MPI_Datatype found, again;
     char name[MPI_MAX_OBJECT_NAME];
@@ -148,6 +182,7 @@ int main(void) {
     packing_stays_inside_its_buffer();
     external32_has_its_own_sizes();
     local_reductions_touch_the_selected_elements();
+    a_reduction_keeps_the_handle_of_a_freed_type();
     predefined_types_are_found_and_never_freed();
     return MPI_Finalize();
 }

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 
 use farside_rma::datatype::{Datatype, Dimension, Distribution, Order};
 
-use super::Type;
 use super::recipe::{Number, Numbers, Recipe};
+use super::{Type, claim};
 use crate::abi::*;
 use crate::argument::{Array, Out};
 use crate::attribute;
@@ -217,7 +217,7 @@ pub fn free(datatype: Out<MPI_Datatype>) -> Result<()> {
         bail!(MPI_ERR_TYPE, "a datatype for a Fortran kind is predefined, and cannot be freed");
     }
     attribute::delete_all(&object)?;
-    handle::remove::<Type>(datatype.get(), "datatype")?;
+    claim::give_up(&object)?;
     datatype.set(MPI_DATATYPE_NULL);
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Datatypes.
 
+pub mod claim;
 pub mod construct;
 mod external;
 pub mod matching;
@@ -17,6 +18,7 @@ use crate::abi::*;
 use crate::attribute::{Attributed, Attributes, Keys};
 use crate::error::{Error, Result};
 use crate::handle::{self, object};
+use claim::Claims;
 use recipe::Recipe;
 
 /// No data lies below this address, which catches null, `MPI_IN_PLACE` and `MPI_BOTTOM` with a
@@ -28,6 +30,7 @@ pub struct Type {
     layout: Datatype,
     committed: AtomicBool,
     attributes: Attributes<Self>,
+    claims: Claims,
     /// How it was made, unless it has a constant for a handle.
     recipe: Option<Arc<Recipe>>,
     /// If it is predefined: its constant, or for a Fortran kind the constant that it matches.
@@ -56,6 +59,7 @@ impl Type {
             layout,
             committed: true.into(),
             attributes: Attributes::named(name),
+            claims: Claims::new(),
             recipe: None,
             basic: Some(constant),
         }
@@ -69,6 +73,7 @@ impl Type {
             layout,
             committed: false.into(),
             attributes: Attributes::default(),
+            claims: Claims::new(),
             recipe: Some(recipe),
             basic: None,
         }
