@@ -75,7 +75,12 @@ static void codes(void) {
     CHECK(flag && class > MPI_ERR_LASTCODE && *last >= class);
     FAILS(MPI_Add_error_string(MPI_ERR_ARG, "mine"), MPI_ERR_ARG, "13 is not");
     FAILS(MPI_Remove_error_class(class), MPI_ERR_ARG, "still has");
+    FAILS(MPI_Remove_error_code(code), MPI_ERR_ARG, "still has a string");
+    OK(MPI_Remove_error_string(code));
     OK(MPI_Remove_error_code(code));
+    OK(MPI_Add_error_string(class, "flux"));
+    FAILS(MPI_Remove_error_class(class), MPI_ERR_ARG, "still has a string");
+    OK(MPI_Remove_error_string(class));
     OK(MPI_Remove_error_class(class));
 }
 

@@ -70,6 +70,15 @@ impl Codes {
         code
     }
 
+    fn remove(&mut self, code: c_int) -> Result<()> {
+        if !self.added(code)?.text.is_empty() {
+            bail!(MPI_ERR_ARG, "{code} still has a string, which MPI_Remove_error_string removes");
+        }
+        self.entries.remove(&code);
+        self.publish_last_class();
+        Ok(())
+    }
+
     fn publish_last_class(&self) {
         let classes = self.entries.values().map(|entry| entry.class);
         LAST_USED.store(classes.fold(MPI_ERR_LASTCODE, c_int::max), Ordering::Relaxed);
@@ -151,8 +160,7 @@ pub fn remove_code(code: c_int) -> Result<()> {
     if codes.added(code)?.class == code {
         bail!(MPI_ERR_ARG, "{code} is a class, which MPI_Remove_error_class removes");
     }
-    codes.entries.remove(&code);
-    Ok(())
+    codes.remove(code)
 }
 
 pub fn remove_class(class: c_int) -> Result<()> {
@@ -164,7 +172,5 @@ pub fn remove_class(class: c_int) -> Result<()> {
     if let Some((code, _)) = members.find(|&(&code, _)| code != class) {
         bail!(MPI_ERR_ARG, "class {class} still has the code {code}");
     }
-    codes.entries.remove(&class);
-    codes.publish_last_class();
-    Ok(())
+    codes.remove(class)
 }
