@@ -87,7 +87,7 @@ impl Engine {
 
     #[inline]
     fn handle_event(&mut self) -> Result<bool> {
-        self.channels.send_held(&mut self.link);
+        let sent = self.channels.send_held(&mut self.link, &mut self.requests);
         match self.link.poll(&mut self.inbox)? {
             Some(Incoming::Message { from, len }) => {
                 let inbox = std::mem::take(&mut self.inbox);
@@ -100,7 +100,7 @@ impl Engine {
             }
             Some(Incoming::Finished(Owner::Message(id), outcome)) => self.on_pulled(id, outcome),
             Some(Incoming::Progress) => {}
-            None => return Ok(false),
+            None => return Ok(sent),
         }
         Ok(true)
     }

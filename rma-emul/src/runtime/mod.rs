@@ -109,6 +109,10 @@ impl Runtime {
         &self.0.backend
     }
 
+    pub(crate) fn has_helper(&self) -> bool {
+        self.0.lock().helper.is_some()
+    }
+
     pub(crate) fn is_crowded(&self) -> bool {
         self.0.crowded
     }

@@ -90,6 +90,11 @@ pub(super) unsafe fn accumulate(
         // SAFETY: the caller's promise is the callee's contract.
         return unsafe { accumulate_words(kernel, (base, run), operand, fetched) };
     };
+    // MPI forbids `MPI_Fetch_and_op(&x, &x, …)`, but it is common, and works on the other paths.
+    if fetched == Some(operand.cast_mut()) && kernel.op() != Op::NoOp {
+        // SAFETY: the caller's promise is the callee's contract.
+        return unsafe { accumulate_in_place(exclusion, kernel, (base, run), operand.cast_mut()) };
+    }
     let (element, _held) = (kernel.element(), Held::take(&control));
     // SAFETY: every access is to the blocks, or to as many packed bytes.
     unsafe {
@@ -103,6 +108,25 @@ pub(super) unsafe fn accumulate(
                 kernel.apply(base.wrapping_offset(offset), operand.add(index * run.len), count);
             }
         }
+    }
+}
+
+/// # Safety
+/// As for [`accumulate`], with `buffer` as both the operand and the result.
+#[cold]
+#[inline(never)]
+unsafe fn accumulate_in_place(
+    exclusion: Exclusion,
+    kernel: Kernel,
+    blocks: (*mut u8, Run),
+    buffer: *mut u8,
+) {
+    let mut scratch = Scratch::uninit();
+    let operand = scratch.as_mut_ptr().cast();
+    // SAFETY: the caller lends the buffer for the blocks' bytes, which fit a `Scratch`.
+    unsafe {
+        memory::copy(operand, buffer, blocks.1.bytes());
+        accumulate(exclusion, kernel, blocks, operand, Some(buffer));
     }
 }
 

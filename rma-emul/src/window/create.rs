@@ -16,6 +16,8 @@ use crate::{Comm, ErrorClass, Result};
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Card {
+    /// [`STAMP`] plus its rank, which tells it from the data of some other collective.
+    stamp: u64,
     pub(super) key: Key,
     pub(super) control_key: Key,
     pub(super) control_offset: u64,
@@ -29,6 +31,8 @@ pub(super) struct Card {
     pub(super) window: u32,
     flags: u32,
 }
+
+const STAMP: u64 = 0x5749_4e44 << 32;
 
 const FAILED: u32 = 1;
 const OUT_OF_MEMORY: u32 = 1 << 1;
@@ -143,7 +147,7 @@ impl Window {
                     memory,
                 ))
             })?;
-            let mut cards = exchange(comm, mine)?;
+            let mut cards = exchange(comm, mine, &[])?;
             check_agreement(&cards)?;
             match flavor {
                 Flavor::Allocated => check_room(comm, &cards)?,
@@ -299,14 +303,24 @@ fn describe(
 }
 
 /// Collective: all ranks' cards, or an error on every rank if one has an error instead of a card.
-fn exchange(comm: &Comm, mine: Result<Card>) -> Result<Vec<Card>> {
+/// A second exchange for one window is checked against the `earlier` cards.
+fn exchange(comm: &Comm, mine: Result<Card>, earlier: &[Card]) -> Result<Vec<Card>> {
     let failed = |error: &crate::Error| {
         let flags =
             if error.class() == ErrorClass::NoMem { FAILED | OUT_OF_MEMORY } else { FAILED };
         Card { flags, ..Card::zeroed() }
     };
-    let cards = comm.all_gather_values(mine.as_ref().map_or_else(failed, |card| *card))?;
+    let card = mine.as_ref().map_or_else(failed, |card| *card);
+    let cards = comm.all_gather_values(Card { stamp: STAMP + comm.rank() as u64, ..card })?;
     mine?;
+    // Trusting other bytes would let this rank write memory that was never exposed.
+    let is_foreign = |(rank, card): (usize, &Card)| {
+        let other_window = earlier.get(rank).is_some_and(|it| it.window != card.window);
+        card.stamp != STAMP + rank as u64 || other_window && card.flags & FAILED == 0
+    };
+    if let Some(rank) = cards.iter().enumerate().position(is_foreign) {
+        bail!(Other, "rank {rank} is in another collective call than the making of this window");
+    }
     match cards.iter().position(|card| card.flags & FAILED != 0) {
         Some(rank) if cards[rank].flags & OUT_OF_MEMORY != 0 => {
             bail!(NoMem, "rank {rank} has no memory for its part of the window")
@@ -350,7 +364,7 @@ fn check_room(comm: &Comm, cards: &[Card]) -> Result<()> {
         }
         Ok(mine)
     })?;
-    exchange(comm, verdict).map(drop)
+    exchange(comm, verdict, cards).map(drop)
 }
 
 /// Collective: has rank 0 allocate one block for all, and returns where this rank's part starts.
@@ -382,11 +396,11 @@ fn share_block(comm: &Comm, cards: &mut [Card]) -> Result<*mut u8> {
         }),
         _ => Ok(mine),
     })?;
-    let key = exchange(comm, allocated)?[0].key;
+    let key = exchange(comm, allocated, cards)?[0].key;
     let mapped = runtime.with(|engine| {
         if comm.rank() != 0 {
             let mapping = engine.link.transport.import(comm.group().world_rank(0), key)?;
-            let Some(base) = mapping.base() else {
+            let Some(base) = mapping.base().filter(|_| key.region_len() >= block.len) else {
                 bail!(RmaShared, "rank 0's memory cannot be mapped")
             };
             block.base = base;
@@ -394,6 +408,6 @@ fn share_block(comm: &Comm, cards: &mut [Card]) -> Result<*mut u8> {
         }
         Ok(mine)
     })?;
-    exchange(comm, mapped)?;
+    exchange(comm, mapped, cards)?;
     Ok(block.base.wrapping_add(mine.shared_offset as usize))
 }

@@ -3,13 +3,13 @@
 //! stale.
 #![allow(unsafe_code)]
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::PoisonError;
 
 use bytemuck::Zeroable;
-use farside_transport::{LocalSpan, Region, Remote, Transport};
+use farside_transport::{LocalSpan, Remote, Transport};
 
-use super::exposure::Memory;
+use super::exposure::{Attachments, Memory};
 use super::flush::Completion;
 use super::transfer::Checked;
 use super::wire::{Attached, NEVER_SPLIT, Orders};
@@ -26,57 +26,55 @@ impl Window {
     pub unsafe fn attach(&self, memory: LocalSpan) -> Result<()> {
         let LocalSpan { base, len } = memory;
         let start = base.expose_provenance();
-        self.with_attached(|regions, transport| {
+        self.with_attached(|Attachments { regions, empty }, transport| {
             let Some(end) = start.checked_add(len).filter(|&end| end <= isize::MAX as usize) else {
                 bail!(Size, "{len} bytes from {base:p} pass the end of the address space");
             };
-            if base.is_null() && len > 0 {
+            if len == 0 {
+                *empty.entry(start).or_default() += 1;
+                return Ok(());
+            }
+            if base.is_null() {
                 bail!(Base, "{len} bytes cannot be attached at a null address");
             }
             if let Some((&other, region)) = regions.range(..end).next_back()
                 && other + region.memory().len > start
             {
                 let other = other..other + region.memory().len;
-                // Nothing is lost by ignoring an empty region inside another.
-                if len == 0 {
-                    return Ok(());
-                }
                 bail!(
                     RmaAttach,
                     "bytes {start:#x}..{end:#x} overlap {other:#x?}, which are attached"
                 );
             }
-            if len > 0 || !regions.contains_key(&start) {
-                // SAFETY: the caller lends it until it is detached or the window freed, and either
-                // releases it.
-                let region = unsafe { transport.register(memory)? };
-                regions
-                    .insert(start, region)
-                    .into_iter()
-                    .for_each(|empty| transport.release(empty));
-            }
+            // SAFETY: the caller lends it until it is detached or the window freed, and either
+            // releases it.
+            regions.insert(start, unsafe { transport.register(memory)? });
             Ok(())
         })
     }
 
     /// Withdraws the memory that was attached at `base` (`MPI_Win_detach`).
     pub fn detach(&self, base: *const u8) -> Result<()> {
-        self.with_attached(|regions, transport| {
-            let Some(region) = regions.remove(&base.addr()) else {
-                bail!(Base, "no memory is attached at {base:p}");
-            };
-            transport.release(region);
+        self.with_attached(|Attachments { regions, empty }, transport| {
+            match empty.entry(base.addr()) {
+                Entry::Occupied(count) if *count.get() == 1 => drop(count.remove()),
+                Entry::Occupied(mut count) => *count.get_mut() -= 1,
+                Entry::Vacant(_) => match regions.remove(&base.addr()) {
+                    Some(region) => transport.release(region),
+                    None => bail!(Base, "no memory is attached at {base:p}"),
+                },
+            }
             Ok(())
         })
     }
 
     fn with_attached(
         &self,
-        change: impl FnOnce(&mut BTreeMap<usize, Region>, &mut dyn Transport) -> Result<()>,
+        change: impl FnOnce(&mut Attachments, &mut dyn Transport) -> Result<()>,
     ) -> Result<()> {
         self.runtime.with(|engine| {
             match &mut engine.exposures.own(self.cards[self.rank].window).memory {
-                Memory::Attached(regions) => change(regions, &mut *engine.link.transport),
+                Memory::Attached(attached) => change(attached, &mut *engine.link.transport),
                 _ => {
                     bail!(RmaFlavor, "memory is attached to and detached from dynamic windows only")
                 }

@@ -26,10 +26,18 @@ pub(super) struct Exposure {
 pub(super) enum Memory {
     /// Peers send offsets into this region. A rank that exposes nothing has none.
     Fixed(Option<Region>),
-    /// Peers send addresses. The regions are kept by theirs, and do not overlap.
-    Attached(BTreeMap<usize, Region>),
+    /// Peers send addresses.
+    Attached(Attachments),
     /// Rank 0's block of a shared window, which is reached by loads and stores alone.
     Borrowed { _mapping: Remote },
+}
+
+#[derive(Default)]
+pub(super) struct Attachments {
+    /// By address. They do not overlap.
+    pub(super) regions: BTreeMap<usize, Region>,
+    /// How often no bytes were attached at each address, which may be that of a region too.
+    pub(super) empty: BTreeMap<usize, usize>,
 }
 
 impl Exposures {
@@ -54,7 +62,7 @@ impl Exposures {
             Memory::Fixed(region) => {
                 region.into_iter().for_each(|region| transport.release(region))
             }
-            Memory::Attached(regions) => {
+            Memory::Attached(Attachments { regions, .. }) => {
                 regions.into_values().for_each(|region| transport.release(region))
             }
             Memory::Borrowed { .. } => {}
@@ -98,7 +106,7 @@ impl Exposure {
                 let memory = region.as_ref()?.memory();
                 (hull.end <= memory.len).then_some(memory.base)
             }
-            Memory::Attached(regions) => {
+            Memory::Attached(Attachments { regions, .. }) => {
                 let blocks =
                     (0..run.count as isize).map(|index| (run.offset + index * run.stride) as usize);
                 let exposed = region_with(regions, hull).is_some()

@@ -22,7 +22,9 @@ const GIVE_WAY_EVERY: u32 = 256;
 pub(super) enum Completion {
     /// Their buffers are the caller's again.
     Local,
-    /// And whatever is ordered from now on takes effect after them.
+    /// And they are on their way. MPI does not promise that, but programs count on it.
+    Sent,
+    /// Their buffers are the caller's again, and whatever is ordered from now on takes effect after them.
     Ordered,
     /// And they are visible at the target.
     Remote,
@@ -40,7 +42,7 @@ impl Window {
     /// Waits until the buffers of this rank's operations on `rank` are the caller's again
     /// (`MPI_Win_flush_local`).
     pub fn flush_local(&self, rank: usize) -> Result<()> {
-        self.flush_one(rank, Completion::Local)
+        self.flush_one(rank, Completion::Sent)
             .map_err(|error| error.during(format_args!("local flush of rank {rank}")))
     }
 
@@ -51,8 +53,7 @@ impl Window {
 
     /// [`flush_local`](Self::flush_local) for every rank (`MPI_Win_flush_local_all`).
     pub fn flush_local_all(&self) -> Result<()> {
-        self.flush_every(Completion::Local)
-            .map_err(|error| error.during("local flush of all ranks"))
+        self.flush_every(Completion::Sent).map_err(|error| error.during("local flush of all ranks"))
     }
 
     /// Orders this rank's loads and stores against operations on its memory (`MPI_Win_sync`).
@@ -68,14 +69,14 @@ impl Window {
         let Some(route) = self.route_with_work(rank) else { return Ok(Request::done()) };
         self.runtime.with(|engine| {
             let id = engine.requests.start();
-            let channel = engine.channels.to(route.peer);
+            let channel = engine.channels.for_work(route.peer);
             channel.finish_when_local(&mut engine.link, &mut engine.requests, route.window, id);
             Request::new(&self.runtime, id)
         })
     }
 
-    /// Waits for what [`request`](Self::request) would. When it returns, even with an error, no
-    /// buffer of those operations is in use.
+    /// Waits, in any kind of epoch, until no buffer of this rank's operations on `rank` is in use,
+    /// which holds after an error too. Short ones may still be held for the next flush.
     #[inline]
     pub fn finish_local(&self, rank: usize) -> Result<()> {
         self.check_rank(rank)?;

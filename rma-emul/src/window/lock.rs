@@ -4,6 +4,8 @@
 //! they came. `lock_all` takes none of them. It passes a gate at rank 0 instead, which exclusive
 //! lockers pass too, and which lets in any number of one kind but never both kinds.
 
+use std::time::{Duration, Instant};
+
 use farside_transport::{Atomic, AtomicOp, Scalar};
 
 use super::control::Word;
@@ -13,6 +15,9 @@ use crate::Result;
 /// carry from one half into the other, so it upsets no comparison.
 const WRITER: u64 = 1;
 const READER: u64 = 1 << 32;
+
+/// How long the first in the queue at the gate keeps all others back, to begin with.
+const PATIENCE: Duration = Duration::from_millis(2);
 
 /// The rank whose gate is used.
 const MASTER: usize = 0;
@@ -49,8 +54,17 @@ pub(super) trait Words {
     /// As [`add`](Self::add), for a word that nobody else changes until this has.
     fn add_alone(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
 
-    /// Waits until `word` no longer holds `seen`, and returns what it holds.
-    fn await_change(&self, rank: usize, word: Word, seen: u64) -> Result<u64>;
+    /// Waits until `word` no longer holds `seen`, or until `deadline`, and returns what it holds.
+    fn await_change(
+        &self,
+        rank: usize,
+        word: Word,
+        seen: u64,
+        deadline: Option<Instant>,
+    ) -> Result<u64>;
+
+    /// The time after `patience`, or none if time does not pass, as in a simulation.
+    fn deadline(&self, patience: Duration) -> Option<Instant>;
 }
 
 #[inline(always)]
@@ -108,7 +122,7 @@ fn take_turn(
 ) -> Result<()> {
     let [ticket, mut seen] = words.add_and_read(rank, tickets, amount, served)?;
     while !is_due(ticket, seen) {
-        seen = words.await_change(rank, served, seen)?;
+        seen = words.await_change(rank, served, seen, None)?;
     }
     Ok(())
 }
@@ -122,31 +136,54 @@ fn pass_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -> Re
     queue_at_gate(words, mine, other, holding)
 }
 
-/// Once anyone has had to queue, newcomers queue behind, so that neither kind starves. A caller
-/// that holds a lock does not: those ahead may be waiting for that lock.
+/// Once anyone has had to queue, newcomers queue behind, so that neither kind starves.
+///
+/// Those inside may be waiting for one who is behind, though, in a program that is right. So a
+/// caller that holds a lock does not queue, and the first in the queue goes to its end when it has
+/// waited long. It waits longer each time, and in the end outlasts any holder.
 #[cold]
 fn queue_at_gate(words: &impl Words, mine: Count, other: Count, holding: bool) -> Result<()> {
-    let queued = if holding { 0 } else { Count::QUEUED.one };
-    let change = queued.wrapping_sub(mine.one);
-    let mut gate = words.fetch(MASTER, sum(Word::GATE, change))?.wrapping_add(change);
-    if !holding {
-        take_turn(words, MASTER, [Word::GATE_TICKETS, Word::GATE_SERVED], 1, |ticket, served| {
-            ticket == served
-        })?;
-        gate = words.fetch(MASTER, sum(Word::GATE, 0))?;
+    if holding {
+        words.fetch(MASTER, sum(Word::GATE, mine.one.wrapping_neg()))?;
+        return enter(words, mine.one, other, None).map(drop);
     }
+    let queue_up = Count::QUEUED.one - mine.one;
+    words.fetch(MASTER, sum(Word::GATE, queue_up))?;
+    let mut patience = PATIENCE;
     loop {
-        if !other.is_zero(gate) {
-            gate = words.await_change(MASTER, Word::GATE, gate)?;
-            continue;
+        let queue = [Word::GATE_TICKETS, Word::GATE_SERVED];
+        take_turn(words, MASTER, queue, 1, |ticket, served| ticket == served)?;
+        let inside = enter(words, queue_up.wrapping_neg(), other, words.deadline(patience))?;
+        words.add(MASTER, Word::GATE_SERVED, 1)?;
+        if inside {
+            return Ok(());
         }
-        let inside = gate + mine.one - queued;
-        let before = words
-            .fetch(MASTER, Atomic::compare_swap(Word::GATE.offset(), Scalar::U64, gate, inside))?;
-        if before == gate {
-            break;
-        }
-        gate = before;
+        patience += patience / 4;
     }
-    if holding { Ok(()) } else { words.add(MASTER, Word::GATE_SERVED, 1) }
+}
+
+/// Adds `change` to the gate at a moment when `other` is zero, unless `deadline` comes first.
+fn enter(words: &impl Words, change: u64, other: Count, deadline: Option<Instant>) -> Result<bool> {
+    let mut gate = words.fetch(MASTER, sum(Word::GATE, 0))?;
+    loop {
+        if other.is_zero(gate) {
+            let swap = Atomic::compare_swap(
+                Word::GATE.offset(),
+                Scalar::U64,
+                gate,
+                gate.wrapping_add(change),
+            );
+            if std::mem::replace(&mut gate, words.fetch(MASTER, swap)?) == gate {
+                return Ok(true);
+            }
+        } else if is_past(deadline) {
+            return Ok(false);
+        } else {
+            gate = words.await_change(MASTER, Word::GATE, gate, deadline)?;
+        }
+    }
+}
+
+pub(super) fn is_past(deadline: Option<Instant>) -> bool {
+    deadline.is_some_and(|deadline| Instant::now() >= deadline)
 }

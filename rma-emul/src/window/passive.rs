@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::{Duration, Instant};
 
 use farside_transport::{Atomic, memory};
 
@@ -252,20 +253,30 @@ impl Words for Window {
         Ok(())
     }
 
+    fn deadline(&self, patience: Duration) -> Option<Instant> {
+        self.runtime.has_helper().then(|| Instant::now() + patience)
+    }
+
     #[cold]
-    fn await_change(&self, rank: usize, word: Word, seen: u64) -> Result<u64> {
+    fn await_change(
+        &self,
+        rank: usize,
+        word: Word,
+        seen: u64,
+        deadline: Option<Instant>,
+    ) -> Result<u64> {
         if let Some(block) = self.lock_words(rank)? {
             let mut now = seen;
             self.runtime.watch(|| {
                 now = block.word(word).load(Acquire);
-                now != seen
+                now != seen || lock::is_past(deadline)
             })?;
             return Ok(now);
         }
         let mut backoff = self.runtime.backoff();
         loop {
             let [now] = self.fetch_remotely(rank, [sum(word, 0)])?;
-            if now != seen {
+            if now != seen || lock::is_past(deadline) {
                 return Ok(now);
             }
             // The helper serves peers meanwhile.

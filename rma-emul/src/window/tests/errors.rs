@@ -169,3 +169,19 @@ fn what_one_rank_cannot_make_fails_on_all() {
         assert!(!runtime.with(|engine| engine.lends_memory()).unwrap());
     });
 }
+
+#[test]
+fn another_collective_is_not_taken_for_a_window() {
+    on_shm(2, |runtime| {
+        let comm = crate::Comm::world(runtime);
+        if runtime.rank() == 0 {
+            refused(
+                Window::allocate(&comm, 8, 1, &Options::default()),
+                Other,
+                "rank 1 is in another",
+            );
+        } else {
+            comm.all_gather_values([1u8; size_of::<crate::window::create::Card>()]).unwrap();
+        }
+    });
+}

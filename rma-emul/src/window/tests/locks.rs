@@ -121,3 +121,29 @@ fn no_kind_of_lock_starves_another() {
         });
     }
 }
+
+#[test]
+fn a_waiting_lock_all_does_not_block_a_lock_that_a_holder_waits_for() {
+    for settings in backends() {
+        on_backend(&settings, 3, |runtime| {
+            let bed = Bed::new(runtime, Flavor::Allocated, 1, false);
+            let (window, rank) = (&bed.window, runtime.rank());
+            let ends = bed.comm.split((rank != 1).then_some(0), 0).unwrap();
+            if rank == 0 {
+                window.lock(0, Lock::Exclusive).unwrap();
+            }
+            bed.comm.barrier().unwrap();
+            match ends {
+                None => window.lock_all(false).and_then(|()| window.unlock_all()).unwrap(),
+                Some(ends) if rank == 0 => ends.barrier().and_then(|()| window.unlock(0)).unwrap(),
+                Some(ends) => {
+                    std::thread::sleep(std::time::Duration::from_millis(20));
+                    window.lock(2, Lock::Exclusive).and_then(|()| bed.put(2, 0, &[1])).unwrap();
+                    window.unlock(2).and_then(|()| ends.barrier()).unwrap();
+                }
+            }
+            assert_eq!(bed.settled(), [u64::from(rank == 2)]);
+            bed.free();
+        });
+    }
+}

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 mod errors;
+mod habits;
 mod locks;
 mod model;
 mod program;

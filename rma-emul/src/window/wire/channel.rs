@@ -66,12 +66,18 @@ impl Channels {
         });
     }
 
-    /// Sends the orders that were held for a flush: a rank that waits has no more to add.
+    /// Sends the orders that were held for a flush: a rank that waits has no more to add. Returns
+    /// whether there may have been any.
     #[inline]
-    pub(crate) fn send_held(&mut self, link: &mut Link) {
-        if std::mem::take(&mut self.holding) {
-            self.for_each_busy(|channel| channel.send(link, false));
+    pub(crate) fn send_held(&mut self, link: &mut Link, requests: &mut Requests) -> bool {
+        let held = std::mem::take(&mut self.holding);
+        if held {
+            self.for_each_busy(|channel| {
+                channel.send(link, false);
+                channel.finish_requests(requests);
+            });
         }
+        held
     }
 
     /// Takes an answer or a fault from `peer`.
@@ -185,6 +191,7 @@ impl Channel {
             && self.awaited.is_empty()
             && self.posted.is_empty()
             && self.faults.is_empty()
+            && self.requests.is_empty()
             && !(self.unconfirmed_writes || self.unconfirmed_signals || self.unflushed)
     }
 
@@ -334,11 +341,11 @@ impl Channel {
             self.last_flush = self.posts();
         }
         let ask = match completion {
-            Completion::Local | Completion::Ordered => false,
+            Completion::Local | Completion::Sent | Completion::Ordered => false,
             Completion::Remote => self.unconfirmed_writes,
             Completion::Everything => self.unconfirmed_writes || self.unconfirmed_signals,
         };
-        if ask || self.batch_sinks > 0 {
+        if ask || self.batch_sinks > 0 || completion == Completion::Sent {
             self.send(link, ask);
         }
         let all_answers = self.answers + self.awaited.len() as u64;
@@ -361,7 +368,10 @@ impl Channel {
     ) {
         let mark = self.mark(link, Completion::Local);
         self.requests.push_back((mark, window, id));
-        self.finish_requests(requests);
+        // Otherwise it is left to the next step, which sends the orders with any that follow.
+        if self.batched == 0 {
+            self.finish_requests(requests);
+        }
     }
 
     #[inline]

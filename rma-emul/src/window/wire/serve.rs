@@ -166,8 +166,8 @@ fn signal_of(layout: Layout, order: Order, payload: &[u8]) -> Option<Atomic> {
 fn look_up(exposure: &Exposure, run: Run) -> Attached {
     let start = run.offset as usize;
     let region = match &exposure.memory {
-        Memory::Attached(regions) => {
-            region_with(regions, start..start.saturating_add(run.stride as usize))
+        Memory::Attached(attached) => {
+            region_with(&attached.regions, start..start.saturating_add(run.stride as usize))
         }
         _ => None,
     };
