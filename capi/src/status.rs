@@ -41,7 +41,10 @@ impl MPI_Status {
     /// Takes what there is to report of an operation that has ended, and passes on its error.
     #[inline]
     pub fn conclude(&mut self, outcome: farside_rma::Result<Status>) -> farside_rma::Result<()> {
-        outcome.map(|status| self.fill(status))
+        if let Some(status) = outcome.as_ref().map_or_else(|error| error.status(), |it| Some(*it)) {
+            self.fill(status);
+        }
+        outcome.map(drop)
     }
 
     #[inline]

@@ -2,6 +2,8 @@ use std::fmt;
 
 use farside_transport::ErrorKind;
 
+use crate::Status;
+
 /// The result of a Farside call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -67,19 +69,29 @@ pub enum ErrorClass {
 
 /// A failure, with a message that names the operation, the rank and the numbers.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error(Box<(ErrorClass, String)>);
+pub struct Error(Box<(ErrorClass, String, Option<Status>)>);
 
 impl Error {
     /// An error of `class` that prints as `message`.
     #[cold]
     #[inline(never)]
     pub fn new(class: ErrorClass, message: impl fmt::Display) -> Self {
-        Self(Box::new((class, message.to_string())))
+        Self(Box::new((class, message.to_string(), None)))
     }
 
     /// What kind of thing went wrong.
     pub fn class(&self) -> ErrorClass {
         self.0.0
+    }
+
+    /// For a truncated receive: the source, the tag, and the bytes that it did receive.
+    pub fn status(&self) -> Option<Status> {
+        self.0.2
+    }
+
+    pub(crate) fn with_status(mut self, status: Status) -> Self {
+        self.0.2 = Some(status);
+        self
     }
 
     /// The same error, as having happened in `operation`.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 mod call;
+mod label;
 mod movement;
 mod plan;
 mod reduction;
@@ -16,15 +17,18 @@ mod tests;
 use bytemuck::Pod;
 use farside_transport::LocalSpan;
 
+pub(crate) use label::{Counts, Label, Series};
 use plan::Partition;
 pub(crate) use plan::{Plan, zeroed};
 use repeat::Signature;
-pub(crate) use schedule::{Collectives, Label};
+pub(crate) use schedule::Collectives;
 
 use crate::comm::Channel;
 use crate::datatype::Buffer;
+
 use crate::engine::Engine;
 use crate::op::Reduction;
+use crate::request::RequestId;
 use crate::{Comm, Group, Persistent, Request, Result, Runtime};
 
 /// The rank that a collective's data comes from or goes to.
@@ -109,9 +113,10 @@ impl Comm {
     }
 
     pub(crate) fn gather_among<T: Pod>(&self, team: &Group, mine: T) -> Result<Vec<T>> {
-        let mut all = vec![mine; team.size()];
+        let mut all = vec![T::zeroed(); team.size()];
+        all[plan::place(team).0] = mine;
         let whole = LocalSpan::new(all.as_mut_ptr().cast(), size_of_val(&*all));
-        self.run_plan(None, |plan| {
+        self.run_plan(Series::Values, |plan| {
             plan.circulate(team, whole, &Partition::equal(size_of::<T>(), team.size())?, None);
             Ok(())
         })?;
@@ -121,8 +126,8 @@ impl Comm {
     /// Collective: does this rank's part of `collective`, after which its buffers are free.
     ///
     /// # Errors
-    /// If an argument is wrong, and then nothing was sent. If a peer sent more than there was room
-    /// for.
+    /// If an argument is wrong, and then it is as if the call had not been made. If a peer sent more
+    /// or less than this rank expected.
     ///
     /// # Safety
     /// During the call, what it sends from is readable and unchanged, and what it receives into is
@@ -133,20 +138,21 @@ impl Comm {
         // the same buffers.
         let write = |plan: &mut Plan<'_>| unsafe { call::write(plan, self, collective) };
         match &Signature::of(collective) {
-            Some(signature) => self.repeat_plan(signature, &write),
-            None => self.run_plan(None, write),
+            Some(signature) => self.repeat_plan(Series::of(collective), signature, &write),
+            None => self.run_plan(Series::of(collective), write),
         }
     }
 
     /// As [`run_plan`](Self::run_plan), with the schedule of an earlier call if one is kept.
     fn repeat_plan(
         &self,
+        series: Series,
         signature: &Signature,
         write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
     ) -> Result<()> {
         let outcome = self.runtime().complete(|engine| {
-            let index = engine.recall(self.next_label(engine), signature, write)?;
-            engine.launch(index)
+            let index = engine.recall(self.context(Channel::Collectives), signature, write)?;
+            engine.launch(index, self.next_label(engine, series))
         });
         outcome.map(drop)
     }
@@ -158,7 +164,9 @@ impl Comm {
     /// the reduction are needed only during the call.
     pub unsafe fn start(&self, collective: &Collective<'_>) -> Result<Request> {
         // SAFETY: the caller lends the buffers until the schedule ends.
-        self.start_plan(|plan| unsafe { call::write(plan, self, collective) })
+        self.start_plan(Series::of(collective), |plan| unsafe {
+            call::write(plan, self, collective)
+        })
     }
 
     /// Collective: prepares `collective` (`MPI_Barrier_init` and its kin). Ranks may start prepared
@@ -167,44 +175,57 @@ impl Comm {
     /// # Safety
     /// As for [`start`](Self::start), each time it is started.
     pub unsafe fn prepare(&self, collective: &Collective<'_>) -> Result<Persistent> {
-        let index = self.runtime().with(|engine| {
+        let (index, label) = self.runtime().with(|engine| {
             // SAFETY: the caller lends the buffers whenever the schedule runs.
             let write = |plan: &mut Plan<'_>| unsafe { call::write(plan, self, collective) };
-            engine.plan(self.next_label(engine), true, write)
+            engine.plan(true, write).map(|index| (index, self.next_label(engine, Series::Prepared)))
         })??;
-        let prepared = Prepared { runtime: self.runtime().clone(), index };
+        let prepared = Prepared { runtime: self.runtime().clone(), index, label };
         Ok(Persistent::new(move || prepared.start()))
     }
 
-    #[inline]
-    fn next_label(&self, engine: &Engine) -> Label {
-        Label { context: self.context(Channel::Collectives), tag: self.next_collective(engine) }
-    }
-
-    /// Runs what `write` plans, as the next collective unless it has a `label`.
+    /// Runs what `write` plans, as the next collective of `series`.
     #[inline]
     pub(crate) fn run_plan(
         &self,
-        label: Option<Label>,
+        series: Series,
         write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
     ) -> Result<()> {
-        let outcome = self.runtime().complete(|engine| {
-            let label = label.unwrap_or_else(|| self.next_label(engine));
-            let index = engine.plan(label, false, write)?;
-            engine.launch(index)
-        });
-        outcome.map(drop)
+        self.runtime().complete(|engine| self.launch_plan(engine, series, write)).map(drop)
     }
 
     pub(crate) fn start_plan(
         &self,
+        series: Series,
         write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
     ) -> Result<Request> {
-        let id = self.runtime().with(|engine| {
-            let index = engine.plan(self.next_label(engine), false, write)?;
-            engine.launch(index)
-        })??;
+        let id = self.runtime().with(|engine| self.launch_plan(engine, series, write))??;
         Ok(Request::new(self.runtime(), id))
+    }
+
+    /// A plan that is refused is not counted.
+    #[inline]
+    fn launch_plan(
+        &self,
+        engine: &mut Engine,
+        series: Series,
+        write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<RequestId> {
+        let index = engine.plan(false, write)?;
+        engine.launch(index, self.next_label(engine, series))
+    }
+
+    /// Runs what `write` plans, apart from the communicator's collectives.
+    pub(crate) fn run_labelled(
+        &self,
+        label: Label,
+        write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let outcome = self.runtime().complete(|engine| {
+            let index = engine.plan(false, write)?;
+            engine.launch(index, label)
+        });
+        outcome.map(drop)
     }
 }
 
@@ -212,11 +233,15 @@ impl Comm {
 struct Prepared {
     runtime: Runtime,
     index: usize,
+    label: Label,
 }
 
 impl Prepared {
     fn start(&self) -> Result<Request> {
-        Ok(Request::new(&self.runtime, self.runtime.with(|engine| engine.launch(self.index))??))
+        Ok(Request::new(
+            &self.runtime,
+            self.runtime.with(|engine| engine.launch(self.index, self.label))??,
+        ))
     }
 }
 

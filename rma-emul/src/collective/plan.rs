@@ -30,7 +30,7 @@ impl<'a> Plan<'a> {
     }
 
     #[inline]
-    pub(super) fn send(&mut self, team: &Group, to: usize, data: impl Into<Data>) {
+    pub(crate) fn send(&mut self, team: &Group, to: usize, data: impl Into<Data>) {
         let data = data.into();
         if data.len() > 0 {
             self.push(Step::Send(team.world_rank(to), data));
@@ -38,7 +38,7 @@ impl<'a> Plan<'a> {
     }
 
     #[inline]
-    pub(super) fn receive(&mut self, team: &Group, from: usize, data: impl Into<Data>) {
+    pub(crate) fn receive(&mut self, team: &Group, from: usize, data: impl Into<Data>) {
         let data = data.into();
         if data.len() > 0 {
             self.push(Step::Receive(team.world_rank(from), data));

@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 
 use farside_transport::{LocalSpan, Rank};
 
-use super::{Plan, Signature};
+use super::{Label, Plan, Signature};
 use crate::engine::{Driver, Engine};
 use crate::error::bail;
 use crate::message::{Data, Envelope, Waiter};
 use crate::op::Reducer;
 use crate::request::RequestId;
-use crate::{Comm, Error, Result, Status};
+use crate::{Comm, Error, ErrorClass, Result, Status};
 
 /// Scratch memory up to this size is kept for the next collective, which spares it page faults.
 const KEPT_SCRATCH_BYTES: usize = 16 << 20;
@@ -38,13 +38,6 @@ pub(super) enum Step {
     },
 }
 
-/// What keeps one collective's messages apart from all others.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Label {
-    pub(crate) context: u64,
-    pub(crate) tag: u32,
-}
-
 #[derive(Default)]
 pub(super) struct Schedule {
     pub(super) steps: Vec<Step>,
@@ -53,7 +46,6 @@ pub(super) struct Schedule {
     pub(super) runs_user_code: bool,
     /// A communicator that the steps write to.
     pub(super) kept: Option<Comm>,
-    label: Label,
     next: usize,
 }
 
@@ -63,6 +55,9 @@ struct Slot {
     schedule: Option<Box<Schedule>>,
     /// While it has been started and has not finished.
     request: Option<RequestId>,
+    label: Label,
+    /// The bytes that its receives have room for and have not been sent.
+    missing: usize,
     /// Its sends and receives that have not ended.
     outstanding: usize,
     /// The first failure. The steps go on regardless, so that no other rank hangs.
@@ -90,8 +85,9 @@ impl Collectives {
     #[inline(always)]
     pub(crate) fn note(&mut self, index: usize, outcome: Result<Status>) {
         let slot = &mut self.slots[index];
-        if let Err(error) = outcome {
-            slot.failure.get_or_insert(error);
+        match outcome {
+            Ok(status) => slot.missing -= status.bytes,
+            Err(error) => drop(slot.failure.get_or_insert(error)),
         }
         slot.outstanding -= 1;
         if slot.outstanding == 0 && slot.schedule.is_some() {
@@ -132,12 +128,18 @@ impl Collectives {
     }
 }
 
+#[cold]
+fn too_little(missing: usize) -> Error {
+    let why =
+        format_args!("other ranks sent {missing} bytes fewer than this one's counts call for");
+    Error::new(ErrorClass::Count, why)
+}
+
 impl Engine {
     /// Has `write` fill a schedule, and returns its index.
     #[inline]
     pub(super) fn plan(
         &mut self,
-        label: Label,
         persistent: bool,
         write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
     ) -> Result<usize> {
@@ -149,7 +151,6 @@ impl Engine {
         let slot = &mut collectives.slots[index];
         slot.persistent = persistent;
         let schedule = slot.schedule.get_or_insert_default();
-        schedule.label = label;
         if persistent {
             // It would hold on to what a large collective left here.
             schedule.scratch.retain(|memory| size_of_val(&**memory) <= SMALL_SCRATCH_BYTES);
@@ -162,25 +163,24 @@ impl Engine {
     #[inline(always)]
     pub(super) fn recall(
         &mut self,
-        label: Label,
+        context: u64,
         signature: &Signature,
         write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
     ) -> Result<usize> {
-        let Collectives { remembered, slots, .. } = &mut self.collectives;
-        let known = remembered.iter().find(|it| it.0 == label.context && it.1 == *signature);
+        let Collectives { remembered, slots, .. } = &self.collectives;
+        let known = remembered.iter().find(|it| it.0 == context && it.1 == *signature);
         if let Some(&(.., index)) = known
-            && let Slot { schedule: Some(schedule), request: None, .. } = &mut slots[index]
+            && slots[index].request.is_none()
         {
-            schedule.label = label;
             return Ok(index);
         }
-        self.remember(label, *signature, write)
+        self.remember(context, *signature, write)
     }
 
     #[inline(never)]
     fn remember(
         &mut self,
-        label: Label,
+        context: u64,
         signature: Signature,
         write: &dyn Fn(&mut Plan<'_>) -> Result<()>,
     ) -> Result<usize> {
@@ -189,18 +189,19 @@ impl Engine {
         {
             self.collectives.forget(oldest);
         }
-        let index = self.plan(label, true, write)?;
-        self.collectives.remembered.push_front((label.context, signature, index));
+        let index = self.plan(true, write)?;
+        self.collectives.remembered.push_front((context, signature, index));
         Ok(index)
     }
 
     /// Starts the schedule `index` from its first step.
     #[inline(always)]
-    pub(super) fn launch(&mut self, index: usize) -> Result<RequestId> {
+    pub(super) fn launch(&mut self, index: usize, label: Label) -> Result<RequestId> {
         let slot = &mut self.collectives.slots[index];
         if slot.request.is_some() {
             bail!(Request, "the collective was started before, and has not completed");
         }
+        (slot.label, slot.missing) = (label, 0);
         let id = *slot.request.insert(self.requests.start());
         self.collectives.running += 1;
         self.advance(index, Driver::Application);
@@ -221,10 +222,11 @@ impl Engine {
     /// Takes steps until one must wait.
     fn advance(&mut self, index: usize, driver: Driver) {
         let Some(mut schedule) = self.collectives.slots[index].schedule.take() else { return };
-        let (Label { context, tag }, waiter) = (schedule.label, Waiter::Schedule(index));
+        let Label { context, tag } = self.collectives.slots[index].label;
+        let waiter = Waiter::Schedule(index);
         let envelope = |source: Rank| Envelope { context, source: source as u32, tag };
         let finished = loop {
-            let outstanding = &mut self.collectives.slots[index].outstanding;
+            let Slot { outstanding, missing, .. } = &mut self.collectives.slots[index];
             match schedule.steps.get(schedule.next) {
                 None | Some(Step::Wait) if *outstanding > 0 => break false,
                 None => break true,
@@ -238,6 +240,7 @@ impl Engine {
                 }
                 Some(Step::Receive(peer, data)) => {
                     *outstanding += 1;
+                    *missing += data.len();
                     self.receive(envelope(*peer), data.clone(), waiter);
                 }
                 Some(Step::Copy { to, from }) => to.clone().fill(from.clone()),
@@ -271,6 +274,9 @@ impl Engine {
     #[inline(always)]
     fn conclude(&mut self, index: usize) {
         let slot = &mut self.collectives.slots[index];
+        if slot.missing > 0 {
+            slot.failure.get_or_insert(too_little(slot.missing));
+        }
         if let Some(id) = slot.request.take() {
             self.requests.finish(id, slot.failure.take().map_or(Ok(Status::default()), Err));
         }

@@ -333,6 +333,27 @@ fn a_short_buffer_fails_on_its_rank_alone() {
         let class = from(Root::Rank(0)).err().map(|error| error.class());
         assert_eq!(class, [None, Some(ErrorClass::Truncate)][comm.rank()]);
         assert_eq!(bytes[3..5], [0, comm.rank() as u8]);
+        let class = from(Root::Rank(1)).err().map(|error| error.class());
+        assert_eq!(class, [Some(ErrorClass::Count), None][comm.rank()]);
         comm.barrier().unwrap();
+    });
+}
+
+#[test]
+fn a_rank_whose_call_is_refused_can_repeat_it_or_go_on() {
+    on_shm(2, |runtime| {
+        let (comm, mut bytes) = (Comm::world(runtime), [7 * runtime.rank() as u8]);
+        let buffer = Buffer::bytes(bytes.as_mut_ptr(), 1);
+        // SAFETY: the byte outlives the calls.
+        let from =
+            |root| unsafe { comm.run(&Collective::Broadcast { buffer, root: Root::Rank(root) }) };
+        if comm.rank() == 0 {
+            from(2).unwrap_err();
+        }
+        from(1).unwrap();
+        assert_eq!(bytes, [7]);
+        assert_eq!(from(2 - comm.rank()).is_ok(), comm.rank() == 1);
+        comm.barrier().unwrap();
+        assert_eq!(comm.all_gather_values(comm.rank()), Ok(vec![0, 1]));
     });
 }

@@ -2,19 +2,17 @@
 //!
 //! A new communicator's id is drawn by one rank and told to the others, so constructors on
 //! different threads have nothing to agree on.
-#![allow(unsafe_code)]
 
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{Pod, Zeroable, bytes_of, bytes_of_mut, cast_slice, cast_slice_mut};
 use farside_transport::{LocalSpan, Rank};
 
 use super::{Channel, Comm, Group, Inner, Inter};
-use crate::collective::{Label, Plan};
-use crate::datatype::Buffer;
+use crate::collective::{Label, Plan, Series};
 use crate::error::bail;
 use crate::message::{Data, checked_tag};
-use crate::{Peer, Request, Result, Tag};
+use crate::{Request, Result, Tag};
 
 /// What each rank brings to a split.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -59,7 +57,7 @@ impl Comm {
     pub fn start_duplicate(&self) -> Result<(Self, Request)> {
         let twin = Self(Arc::new(self.twin(self.draw_id()?)));
         let id = Data::Dense(LocalSpan::new(twin.0.id.as_ptr().cast(), size_of::<u64>()));
-        let request = self.start_plan(|plan| {
+        let request = self.start_plan(Series::Internal, |plan| {
             plan.keep(twin.clone());
             plan.broadcast(self.everyone(), id, 0)
         })?;
@@ -90,7 +88,11 @@ impl Comm {
         root: usize,
     ) -> Result<()> {
         let data = Data::Dense(LocalSpan::new(values.as_mut_ptr().cast(), size_of_val(values)));
-        self.run_plan(label, |plan: &mut Plan<'_>| plan.broadcast(team, data, root))
+        let write = |plan: &mut Plan<'_>| plan.broadcast(team, data, root);
+        match label {
+            Some(label) => self.run_labelled(label, write),
+            None => self.run_plan(Series::Internal, write),
+        }
     }
 
     /// A communicator for the members of `group` (`MPI_Comm_create`). Ranks may pass different
@@ -197,22 +199,25 @@ impl Comm {
         let Some((bridge, other, tag)) = bridge else {
             bail!(Comm, "the leader needs a communicator that reaches the other leader");
         };
-        let other = Peer::Rank(other);
-        let mine: Vec<u64> = std::iter::once(self.draw_id()?)
-            .chain(self.group().world_ranks().map(|rank| rank as u64))
-            .collect();
-        let mut theirs = vec![0u64; 1 + self.runtime().size()];
-        let send = Buffer::bytes(mine.as_ptr().cast(), size_of_val(&*mine));
-        let receive = Buffer::bytes(theirs.as_mut_ptr().cast(), size_of_val(&*theirs));
-        // SAFETY: both vectors outlive the call, and nothing else uses them during it.
-        let status =
-            unsafe { bridge.exchange((Some(send), other, tag), (receive, other, Some(tag))) }?;
-        let ranks: Vec<Rank> = theirs[..status.bytes / size_of::<u64>()]
-            .iter()
-            .skip(1)
-            .map(|&it| it as Rank)
-            .collect();
-        Ok((Introduction { id: mine[0].min(theirs[0]), size: ranks.len() }, ranks))
+        bridge.peers().checked_world_rank(other)?;
+        let label = Label { context: bridge.context(Channel::Leaders), tag: checked_tag(tag)? };
+        let swap = |mine: &[u8], theirs: &mut [u8]| {
+            bridge.run_labelled(label, |plan| {
+                plan.send(bridge.peers(), other, LocalSpan::new(mine.as_ptr(), mine.len()));
+                plan.receive(
+                    bridge.peers(),
+                    other,
+                    LocalSpan::new(theirs.as_mut_ptr(), theirs.len()),
+                );
+                Ok(())
+            })
+        };
+        let mine = Introduction { id: self.draw_id()?, size: self.size() };
+        let mut theirs = Introduction::default();
+        swap(bytes_of(&mine), bytes_of_mut(&mut theirs))?;
+        let mut ranks: Vec<Rank> = vec![0; theirs.size.min(self.runtime().size())];
+        swap(cast_slice(&Vec::from_iter(self.group().world_ranks())), cast_slice_mut(&mut ranks))?;
+        Ok((Introduction { id: mine.id.min(theirs.id), ..theirs }, ranks))
     }
 
     /// One communicator for both groups of an intercommunicator, in which a group that passes

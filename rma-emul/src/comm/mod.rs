@@ -9,14 +9,15 @@ mod topology;
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 pub use grid::{Axis, Grid};
 pub use group::{Group, Likeness, RankRange};
 pub use topology::{Adjacency, Neighbor, Topology};
 
 use crate::Runtime;
+use crate::collective::{Counts, Label, Series};
 use crate::engine::Engine;
 
 const WORLD: u64 = 0;
@@ -30,6 +31,8 @@ pub(crate) enum Channel {
     Collectives,
     /// Constructors that only some of its ranks call, told apart by a user's tag.
     Tagged,
+    /// The leaders of two groups that are being connected, told apart likewise.
+    Leaders,
 }
 
 /// A group of ranks with a private space for messages (`MPI_Comm`). Clones are the same
@@ -46,8 +49,7 @@ struct Inner {
     /// Unique in the job, but for communicators with no member in common. It is written after
     /// construction only by a duplication that is still under way.
     id: AtomicU64,
-    /// The number of collectives that have been started, changed under the engine's lock.
-    collectives: AtomicU32,
+    collectives: Counts,
 }
 
 /// What only an intercommunicator has.
@@ -63,7 +65,7 @@ struct Inter {
 pub(crate) struct Comms {
     ids_drawn: u64,
     /// Kept here because [`Comm::world`] can be called any number of times.
-    world_collectives: AtomicU32,
+    world_collectives: Counts,
 }
 
 impl Comm {
@@ -143,16 +145,14 @@ impl Comm {
         self.id() << 2 | channel as u64
     }
 
-    /// The tag of the next collective.
+    /// Counts a collective, and gives its label.
     #[inline]
-    pub(crate) fn next_collective(&self, engine: &Engine) -> u32 {
-        let count = match self.id() {
+    pub(crate) fn next_label(&self, engine: &Engine, series: Series) -> Label {
+        let counts = match self.id() {
             WORLD => &engine.comms.world_collectives,
             _ => &self.0.collectives,
         };
-        let tag = count.load(Relaxed);
-        count.store((tag + 1) & i32::MAX as u32, Relaxed);
-        tag
+        Label { context: self.context(Channel::Collectives), tag: counts.next_tag(series) }
     }
 
     /// An id that no rank has drawn or will. With a million ranks, each has 2^42 of them.
@@ -175,7 +175,7 @@ impl Inner {
             inter: None,
             topology: None,
             id: id.into(),
-            collectives: 0.into(),
+            collectives: Counts::default(),
         }
     }
 }

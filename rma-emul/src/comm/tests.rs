@@ -116,7 +116,11 @@ fn intercommunicators_split_and_merge() {
         let (world, me) = (Comm::world(runtime), runtime.rank());
         let local = world.split(Some(me as u64 % 2), 0).unwrap().unwrap();
         assert!(local.connect(1, Some((&world, 9, 0))).is_err(), "a bad leader fails its group");
+        // SAFETY: there is no byte to write.
+        let bystander =
+            unsafe { world.start_receive(Buffer::bytes([].as_ptr(), 0), Peer::Any, None) };
         let both = local.connect(1, Some((&world, 3 - me % 2, 0))).unwrap().duplicate().unwrap();
+        assert!(bystander.unwrap().test().is_none(), "the leaders' messages are not a user's");
         assert_eq!(members(both.peers()), [&[1, 3][..], &[0, 2, 4]][me % 2]);
         assert_members(&both.merge(me % 2 == 0).unwrap(), &[1, 3, 0, 2, 4]);
         let facing = both.split(Some(me as u64 / 2), 0).unwrap();

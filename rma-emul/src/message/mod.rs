@@ -18,6 +18,8 @@ mod send;
 mod tests;
 mod wire;
 
+use std::collections::VecDeque;
+
 use farside_transport::Rank;
 use slab::Slab;
 
@@ -67,8 +69,9 @@ pub enum SendMode {
 const EAGER_LIMIT: usize = 64 << 10;
 /// The same where the receiver can copy from the sender's memory, which is faster from here on.
 const NEARBY_EAGER_LIMIT: usize = 16 << 10;
-/// What an eager message costs beyond its length: about what holds it while it is unexpected.
-const EAGER_OVERHEAD: usize = 192;
+/// What an eager message costs beyond its length. It bounds their number, and is low because
+/// programs do send a hundred thousand words before anyone receives.
+const EAGER_OVERHEAD: usize = 32;
 /// The credit that a rank shares out among its peers, within the bounds for each.
 const TOTAL_CREDIT: usize = 64 << 20;
 const LEAST_CREDIT: usize = 256 << 10;
@@ -86,7 +89,7 @@ pub(crate) enum Waiter {
 }
 
 /// What is kept for each peer.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 struct Account {
     /// What may still be sent to it eagerly.
     credit: usize,
@@ -94,6 +97,8 @@ struct Account {
     owed: usize,
     /// The inflow for the eager message whose pieces are arriving.
     following: Option<usize>,
+    /// The outflows that it has cleared to stream, in order.
+    cleared: VecDeque<usize>,
 }
 
 /// The engine's part for two-sided messages.
@@ -105,8 +110,8 @@ pub(crate) struct Messages {
     unexpected: Queue<Arrival, 4>,
     inflows: Slab<Inflow>,
     outflows: Slab<Outflow>,
-    /// The outflows that have been cleared to stream, in the order of their turns.
-    streaming: std::collections::VecDeque<usize>,
+    /// The peers that have cleared outflows, in the order of their turns.
+    streaming: VecDeque<Rank>,
     /// Where data with gaps is packed on its way out.
     staging: Vec<u8>,
     buffered: Buffered,
@@ -119,7 +124,7 @@ impl Messages {
         Self {
             rank,
             full_credit,
-            accounts: vec![Account { credit: full_credit, owed: 0, following: None }; size],
+            accounts: vec![Account { credit: full_credit, ..Account::default() }; size],
             posted: Queue::default(),
             unexpected: Queue::default(),
             inflows: Slab::new(),

@@ -77,10 +77,8 @@ fn outcome(envelope: Envelope, len: usize, room: usize) -> Result<Status> {
         return Ok(status(envelope, len));
     }
     let source = envelope.source;
-    Err(Error::new(
-        ErrorClass::Truncate,
-        format_args!("rank {source} sent {len} bytes, and the buffer for them holds {room}"),
-    ))
+    let why = format_args!("rank {source} sent {len} bytes, and the buffer for them holds {room}");
+    Err(Error::new(ErrorClass::Truncate, why).with_status(status(envelope, room)))
 }
 
 impl Engine {

@@ -110,7 +110,11 @@ impl Engine {
         let outflow =
             self.awaiting(from, ticket).filter(|it| (1..=it.data.len()).contains(&len))?;
         outflow.stream = Some((inflow, len));
-        self.messages.streaming.push_back(ticket as usize);
+        let cleared = &mut self.messages.accounts[from].cleared;
+        if cleared.is_empty() {
+            self.messages.streaming.push_back(from);
+        }
+        cleared.push_back(ticket as usize);
         Some(())
     }
 
@@ -139,24 +143,27 @@ impl Engine {
     /// Sends one chunk, and returns whether any peer had room for one.
     pub(crate) fn stream(&mut self) -> bool {
         let messages = &mut self.messages;
-        let has_room = |&ticket: &usize| !self.link.is_congested(messages.outflows[ticket].peer);
-        let Some(turn) = messages.streaming.iter().position(has_room) else { return false };
-        let ticket = messages.streaming[turn];
-        let Outflow { peer, data, stream: Some((inflow, wanted)), .. } =
-            &mut messages.outflows[ticket]
+        let has_room = |&peer: &Rank| !self.link.is_congested(peer);
+        let turn = messages.streaming.iter().position(has_room);
+        let Some(peer) = turn.and_then(|turn| messages.streaming.remove(turn)) else {
+            return false;
+        };
+        let cleared = &mut messages.accounts[peer].cleared;
+        let Outflow { data, stream: Some((inflow, wanted)), .. } =
+            &mut messages.outflows[cleared[0]]
         else {
             unreachable!("only a cleared send streams")
         };
-        let len = (self.link.caps(*peer).max_message - CHUNK_HEADER).min(*wanted);
+        let len = (self.link.caps(peer).max_message - CHUNK_HEADER).min(*wanted);
         let payload = data.read(len, &mut messages.staging);
-        Packet::Chunk { inflow: *inflow, payload }.send(&mut self.link, *peer);
+        Packet::Chunk { inflow: *inflow, payload }.send(&mut self.link, peer);
         *wanted -= len;
-        let is_last = *wanted == 0;
-        messages.streaming.remove(turn);
-        if is_last {
+        let ended = if *wanted == 0 { cleared.pop_front() } else { None };
+        if !cleared.is_empty() {
+            messages.streaming.push_back(peer);
+        }
+        if let Some(ticket) = ended {
             self.end_send(ticket, false);
-        } else {
-            messages.streaming.push_back(ticket);
         }
         true
     }

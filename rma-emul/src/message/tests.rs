@@ -139,9 +139,13 @@ fn post_office(runtime: &Runtime, seed: u64) {
         }
         let (source, tag) = (Peer::Rank(letter.from), Some(letter.tag));
         let status = Status { source, tag, bytes: letter.len, cancelled: false };
-        let expected =
-            if letter.len <= letter.room { Ok(status) } else { Err(ErrorClass::Truncate) };
-        assert_eq!(outcome.map_err(|error| error.class()), expected, "seed {seed}");
+        let cut = (ErrorClass::Truncate, Some(Status { bytes: letter.room, ..status }));
+        let expected = if letter.len <= letter.room { Ok(status) } else { Err(cut) };
+        assert_eq!(
+            outcome.map_err(|error| (error.class(), error.status())),
+            expected,
+            "seed {seed}"
+        );
         let mut items = contents(*serial, letter.len);
         items.resize(letter.room, 0);
         assert!(*memory == spread(&items, letter.sparse[1]), "seed {seed}, letter {serial}");
@@ -170,7 +174,10 @@ fn random_messages_arrive_whole_and_in_order_on_every_backend() {
 #[test]
 fn both_sides_can_send_before_either_receives() {
     pair(|comm| {
-        let lens = || std::iter::repeat_n(500, 5000).chain([NEARBY_EAGER_LIMIT; 9]).enumerate();
+        let lens = || {
+            let counts = [(8, 100_000), (500, 5000), (NEARBY_EAGER_LIMIT, 9)];
+            counts.into_iter().flat_map(|(len, count)| std::iter::repeat_n(len, count)).enumerate()
+        };
         lens().for_each(|(serial, len)| send(comm, contents(serial, len), 1 - comm.rank(), 0));
         lens().for_each(|(serial, len)| assert_eq!(receive(comm, len, 0), contents(serial, len)));
     });
