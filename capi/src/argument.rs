@@ -10,6 +10,7 @@
 //! | `const T *` | `&T`, `&CStr` | null |
 //! | an array | [`Array`], [`ArrayMut`]; [`Integers`] for integers of any width | null, unless empty |
 //! | `char *` | [`OutText`] | null |
+//! | any of these | a `Result` of it | nothing: the body gets the error |
 //!
 //! MPI makes the caller vouch for every pointer that is not null, until the call returns. A body
 //! relies on that, and keeps none of these values longer.
@@ -85,6 +86,14 @@ conversions! {
     [] *const c_int => Integers = |start, name| Ok(Integers::Int(Array { start, name }));
     [] *const i64, *const isize => Integers =
         |start, name| Ok(Integers::Wide(Array { start: start.cast(), name }));
+}
+
+/// For a collective body that must tell the other ranks before it fails.
+impl<C, T: FromC<C>> FromC<C> for Result<T> {
+    unsafe fn from_c(value: C, name: &'static str) -> Result<Self> {
+        // SAFETY: the contracts are the same.
+        Ok(unsafe { T::from_c(value, name) })
+    }
 }
 
 /// `value` as a count, or an error about the argument `name`.

@@ -10,9 +10,8 @@ use farside_rma::Runtime;
 use rustix::time::{ClockId, Timespec};
 
 use crate::abi::*;
-use crate::argument::{Out, OutText, Size};
+use crate::argument::{Out, OutText};
 use crate::error::{Error, Result, bail, handler};
-use crate::handle::Ref;
 use crate::info::Info;
 use crate::{attribute, communicator, datatype, handle, request, window};
 
@@ -221,20 +220,6 @@ pub fn wtime() -> f64 {
 
 pub fn wtick() -> f64 {
     seconds(rustix::time::clock_getres(ClockId::Monotonic))
-}
-
-pub fn allocate(size: Size, _info: Option<Ref<Info>>, base: Out<*mut c_void>) -> Result<()> {
-    base.set(runtime()?.allocate(size.0)?.cast());
-    Ok(())
-}
-
-pub fn free(base: *mut c_void) -> Result<()> {
-    // As `free` does, and as programs that allocated nothing expect.
-    if !base.is_null() {
-        // SAFETY: MPI forbids using the memory afterwards.
-        unsafe { runtime()?.free(base.cast()) }?;
-    }
-    Ok(())
 }
 
 /// Farside knows of no hardware to report.

@@ -17,6 +17,7 @@ mod export;
 mod group;
 mod handle;
 mod info;
+mod memory;
 mod message;
 mod op;
 mod request;

@@ -101,6 +101,26 @@ static void *many_handles(void *name) {
     return NULL;
 }
 
+static void aligned_memory(void) {
+    MPI_Info info;
+    char value[32], *blocks[2];
+    OK(MPI_Info_create(&info));
+    for (uintptr_t alignment = 1; alignment <= 1 << 21; alignment *= 8) {
+        sprintf(value, "%lu", alignment);
+        OK(MPI_Info_set(info, "mpi_minimum_memory_alignment", value));
+        for (int i = 0; i < 2; i++) {
+            OK(MPI_Alloc_mem(100, info, &blocks[i]));
+            CHECK((uintptr_t)blocks[i] % alignment == 0);
+            memset(blocks[i], i, 100);
+        }
+        CHECK(blocks[0][99] == 0);
+        for (int i = 0; i < 2; i++) OK(MPI_Free_mem(blocks[i]));
+    }
+    OK(MPI_Info_set(info, "mpi_minimum_memory_alignment", "100"));
+    FAILS(MPI_Alloc_mem(8, info, blocks), MPI_ERR_INFO_VALUE, "power of two");
+    OK(MPI_Info_free(&info));
+}
+
 static void attributes(void) {
     int key, window_key, copy_of_key, flag, *bound;
     void *value;
@@ -144,6 +164,7 @@ static void attributes(void) {
 int main(int argc, char **argv) {
     pthread_t threads[3];
     char names[3];
+    MPI_Comm parent;
     int flag, level;
     double start = MPI_Wtime();
     OK(MPI_Initialized(&flag));
@@ -156,6 +177,9 @@ int main(int argc, char **argv) {
     CHECK(MPI_Comm_toint(MPI_COMM_WORLD) == 0x101 && MPI_Type_fromint(0x209) == MPI_INT);
 
     infos();
+    aligned_memory();
+    OK(MPI_Comm_get_parent(&parent));
+    CHECK(parent == MPI_COMM_NULL);
     bad_handles();
     for (int i = 0; i < 3; i++) CHECK(!pthread_create(&threads[i], NULL, many_handles, &names[i]));
     for (int i = 0; i < 3; i++) CHECK(!pthread_join(threads[i], NULL));

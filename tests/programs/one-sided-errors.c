@@ -27,7 +27,7 @@ static void bad_arguments(Window *w) {
     MPI_Win win = w->win;
     MPI_Aint first = at(w, 0);
     MPI_Datatype loose;
-    int got = -1;
+    int got = -1, packed[5], position = 0;
     OK(MPI_Type_vector(1, 1, 1, MPI_INT, &loose));
     FAILS(MPI_Put(ONES, 1, MPI_INT, 99, first, 1, MPI_INT, win), MPI_ERR_RANK, "99");
     FAILS(MPI_Get(&got, 1, MPI_INT, -9, first, 1, MPI_INT, win), MPI_ERR_RANK, "-9");
@@ -61,6 +61,12 @@ static void bad_arguments(Window *w) {
     FAILS(MPI_Fetch_and_op(ONES, &got, loose, right, first, MPI_SUM, win), MPI_ERR_TYPE,
           "predefined");
     OK(MPI_Type_free(&loose));
+    OK(MPI_Type_create_resized(MPI_INT, 0, (MPI_Aint)1 << 62, &loose));
+    OK(MPI_Type_commit(&loose));
+    FAILS(MPI_Put(ONES, 5, loose, right, first, 5, MPI_INT, win), MPI_ERR_COUNT, "5 items");
+    FAILS(MPI_Pack(ONES, 5, loose, packed, 20, &position, MPI_COMM_WORLD), MPI_ERR_COUNT,
+          "5 items");
+    OK(MPI_Type_free(&loose));
     FAILS(MPI_Win_lock_all(0, win), MPI_ERR_RMA_SYNC, "");
     FAILS(MPI_Win_free(&win), MPI_ERR_RMA_SYNC, "");
     CHECK(got == -1 && win == w->win);
@@ -88,6 +94,11 @@ static void bad_memory(void) {
     void *base;
     FAILS(MPI_Win_allocate(-8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_SIZE, "-8");
     FAILS(MPI_Win_allocate(8, 0, MPI_INFO_NULL, MPI_COMM_WORLD, &base, &win), MPI_ERR_DISP, "0");
+    /* A mistake on one rank fails the others too. */
+    FAILS(MPI_Win_allocate(8, 1, rank ? MPI_INFO_NULL : (MPI_Info)7, MPI_COMM_WORLD, &base, &win),
+          rank ? MPI_ERR_OTHER : MPI_ERR_INFO, rank ? "rank 0" : "0x7");
+    FAILS(MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, rank ? &win : NULL),
+          rank ? MPI_ERR_OTHER : MPI_ERR_ARG, rank ? "rank 0" : "null");
     FAILS(MPI_Win_create(NULL, 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win), MPI_ERR_BASE, "null");
     FAILS(MPI_Win_allocate(rank ? 8 : (MPI_Aint)1 << 50, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &base,
                            &win),

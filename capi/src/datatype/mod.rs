@@ -16,7 +16,7 @@ use farside_rma::datatype::{Buffer, Datatype};
 
 use crate::abi::*;
 use crate::attribute::{Attributed, Attributes, Keys};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, bail};
 use crate::handle::{self, object};
 use claim::Claims;
 use recipe::Recipe;
@@ -110,8 +110,21 @@ impl Type {
         if first < LOWEST_ADDRESS && count != 0 && datatype.size() != 0 {
             return Err(no_memory_at(base, count));
         }
+        if !self.is_predefined() && !is_addressable(base, count, datatype) {
+            let extent = datatype.extent();
+            bail!(
+                MPI_ERR_COUNT,
+                "{count} items of extent {extent} at {base:p} pass the end of memory"
+            );
+        }
         Ok(Buffer { base: base.cast_mut().cast(), count, datatype })
     }
+}
+
+/// Whether every byte of `count` items at `base` has an address.
+fn is_addressable(base: *const c_void, count: usize, datatype: &Datatype) -> bool {
+    let fits = |offset| (base.addr() as isize).checked_add(offset).is_some_and(|at| at >= 0);
+    datatype.span(count).is_some_and(|span| fits(span.start) && fits(span.end))
 }
 
 #[cold]

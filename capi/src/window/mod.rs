@@ -77,26 +77,27 @@ conversions! {
     };
 }
 
-/// Makes a window with `construct`, and returns the base of this rank's memory.
+/// Makes a window with `construct`. `base` is where the program wants its memory's address.
 fn make(
     (size, unit): (i64, i64),
-    info: Option<Ref<Info>>,
+    info: Result<Option<Ref<Info>>>,
     comm: &Comm,
-    out: Out<MPI_Win>,
+    (base, out): (Option<Result<Out<*mut c_void>>>, Result<Out<MPI_Win>>),
     construct: impl FnOnce(&Comm, usize, usize, &Options) -> farside_rma::Result<rma::Window>,
-) -> Result<*mut c_void> {
+) -> Result<()> {
     let check = || {
         let len = argument::size(size, "size")?;
         if unit <= 0 {
             bail!(MPI_ERR_DISP, "disp_unit is {unit}, and must be positive");
         }
-        Ok((len, hints::options(info.as_deref())?))
+        let info = info?;
+        Ok((len, hints::options(info.as_deref())?, info, base.transpose()?, out?))
     };
     // The other ranks are waiting for this one, and a unit of zero fails on them all.
     let refuse = |_: &Error| drop(rma::Window::allocate(comm, 0, 0, &Options::default()));
-    let (len, options) = check().inspect_err(refuse)?;
+    let (len, options, info, base, out) = check().inspect_err(refuse)?;
     let inner = construct(comm, len, unit as usize, &options)?;
-    let base = inner.memory().base.cast();
+    base.inspect(|base| base.set(inner.memory().base.cast()));
     out.set(handle::insert(Window {
         size: size as MPI_Aint,
         unit: unit.try_into().unwrap_or(MPI_UNDEFINED),
@@ -111,57 +112,53 @@ fn make(
         errhandler: HandlerSlot::default(),
         attributes: Attributes::default(),
     })?);
-    Ok(base)
+    Ok(())
 }
 
 pub fn allocate(
     size: i64,
     unit: i64,
-    info: Option<Ref<Info>>,
+    info: Result<Option<Ref<Info>>>,
     comm: Ref<Communicator>,
-    base: Out<*mut c_void>,
-    win: Out<MPI_Win>,
+    base: Result<Out<*mut c_void>>,
+    win: Result<Out<MPI_Win>>,
 ) -> Result<()> {
-    base.set(make((size, unit), info, &comm.comm, win, rma::Window::allocate)?);
-    Ok(())
+    make((size, unit), info, &comm.comm, (Some(base), win), rma::Window::allocate)
 }
 
 pub fn allocate_shared(
     size: i64,
     unit: i64,
-    info: Option<Ref<Info>>,
+    info: Result<Option<Ref<Info>>>,
     comm: Ref<Communicator>,
-    base: Out<*mut c_void>,
-    win: Out<MPI_Win>,
+    base: Result<Out<*mut c_void>>,
+    win: Result<Out<MPI_Win>>,
 ) -> Result<()> {
-    base.set(make((size, unit), info, &comm.comm, win, rma::Window::allocate_shared)?);
-    Ok(())
+    make((size, unit), info, &comm.comm, (Some(base), win), rma::Window::allocate_shared)
 }
 
 pub fn create(
     base: *mut c_void,
     size: i64,
     unit: i64,
-    info: Option<Ref<Info>>,
+    info: Result<Option<Ref<Info>>>,
     comm: Ref<Communicator>,
-    win: Out<MPI_Win>,
+    win: Result<Out<MPI_Win>>,
 ) -> Result<()> {
-    let made = make((size, unit), info, &comm.comm, win, |comm, len, unit, options| {
+    make((size, unit), info, &comm.comm, (None, win), |comm, len, unit, options| {
         // SAFETY: MPI has the program keep the memory until it frees the window.
         unsafe { rma::Window::create(comm, LocalSpan::new(base.cast(), len), unit, options) }
-    });
-    made.map(drop)
+    })
 }
 
 pub fn create_dynamic(
-    info: Option<Ref<Info>>,
+    info: Result<Option<Ref<Info>>>,
     comm: Ref<Communicator>,
-    win: Out<MPI_Win>,
+    win: Result<Out<MPI_Win>>,
 ) -> Result<()> {
-    let made = make((0, 1), info, &comm.comm, win, |comm, _, _, options| {
+    make((0, 1), info, &comm.comm, (None, win), |comm, _, _, options| {
         rma::Window::dynamic(comm, options)
-    });
-    made.map(drop)
+    })
 }
 
 pub fn attach(win: Ref<Window>, base: *mut c_void, size: Size) -> Result<()> {

@@ -22,11 +22,11 @@ functions! {
     fn MPI_Abi_set_fortran_info(info: MPI_Info);
     #[anytime]
     fn MPI_Abort(comm: MPI_Comm, errorcode: c_int) on comm => environment::abort;
-    fn MPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: *mut c_void) => environment::allocate;
+    fn MPI_Alloc_mem(size: MPI_Aint, info: MPI_Info, baseptr: *mut c_void) => memory::allocate;
     fn MPI_Finalize() => environment::finalize;
     #[anytime]
     fn MPI_Finalized(flag: *mut c_int) => environment::finalized;
-    fn MPI_Free_mem(base: *mut c_void) => environment::free;
+    fn MPI_Free_mem(base: *mut c_void) => memory::free;
     fn MPI_Get_hw_resource_info(hw_info: *mut MPI_Info) => environment::hardware_info;
     #[anytime]
     fn MPI_Get_library_version(
