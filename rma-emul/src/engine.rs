@@ -33,14 +33,6 @@ pub(crate) enum Owner {
     Message(usize),
 }
 
-/// Whose thread is stepping the engine.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Driver {
-    Application,
-    /// The helper thread, which never runs a user's code.
-    Helper,
-}
-
 pub(crate) struct Engine {
     pub(crate) link: Link,
     pub(crate) requests: Requests,
@@ -75,12 +67,12 @@ impl Engine {
     /// Handles at most one event, and returns whether anything moved. An error ends all
     /// communication: what fails one operation only goes to that operation's owner.
     #[inline]
-    pub(crate) fn step(&mut self, driver: Driver) -> Result<bool> {
+    pub(crate) fn step(&mut self) -> Result<bool> {
         let streamed = self.messages.is_streaming() && self.stream();
         let handled = self.handle_event()?;
-        let runnable = self.collectives.has_runnable(driver);
+        let runnable = self.collectives.has_runnable();
         if runnable {
-            self.run_schedules(driver);
+            self.run_schedules();
         }
         Ok(streamed || handled || runnable)
     }
@@ -127,9 +119,7 @@ impl Engine {
     /// Whether there is work that no event will announce, so that the helper must not sleep long.
     #[inline]
     pub(crate) fn needs_polling(&self) -> bool {
-        self.link.needs_polling()
-            || self.messages.is_streaming()
-            || self.collectives.has_runnable(Driver::Helper)
+        self.link.needs_polling() || self.messages.is_streaming() || self.collectives.has_runnable()
     }
 
     /// Whether even a message sent as quiet should wake the helper.

@@ -191,6 +191,12 @@ impl Comm {
         series: Series,
         write: impl FnOnce(&mut Plan<'_>) -> Result<()>,
     ) -> Result<()> {
+        let write = |plan: &mut Plan<'_>| {
+            write(plan)?;
+            plan.schedule.caller =
+                plan.schedule.runs_user_code.then(|| std::thread::current().id());
+            Ok(())
+        };
         self.runtime().complete(|engine| self.launch_plan(engine, series, write)).map(drop)
     }
 

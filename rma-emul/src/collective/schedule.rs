@@ -2,11 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::collections::VecDeque;
+use std::thread::ThreadId;
 
 use farside_transport::{LocalSpan, Rank};
 
 use super::{Label, Plan, Signature};
-use crate::engine::{Driver, Engine};
+use crate::engine::Engine;
 use crate::error::bail;
 use crate::message::{Data, Envelope, Waiter};
 use crate::op::Reducer;
@@ -44,9 +45,40 @@ pub(super) struct Schedule {
     pub(super) scratch: Vec<Vec<u128>>,
     pub(super) reducer: Option<Reducer>,
     pub(super) runs_user_code: bool,
+    /// The thread that is blocked in the collective, and so is the one to run a user's code.
+    pub(super) caller: Option<ThreadId>,
     /// A communicator that the steps write to.
     pub(super) kept: Option<Comm>,
     next: usize,
+}
+
+impl Schedule {
+    /// Does the reduction that is its next step.
+    #[inline]
+    fn reduce(&self) {
+        let (Step::Reduce { input, inout, count }, Some(reducer)) =
+            (&self.steps[self.next], &self.reducer)
+        else {
+            unreachable!("a plan reduces with a reducer")
+        };
+        // SAFETY: the plan gave two separate spans of `count` items, each of its own scratch memory
+        // or of the buffers that were lent to the collective.
+        unsafe { reducer.apply(input.base, inout.base, *count) };
+    }
+}
+
+/// A schedule that has come to a user's operation. That runs outside the engine's lock, as it may
+/// wait for a thread that is calling the library.
+pub(crate) struct UserStep {
+    index: usize,
+    schedule: Box<Schedule>,
+}
+
+impl UserStep {
+    pub(crate) fn run(&mut self) {
+        self.schedule.reduce();
+        self.schedule.next += 1;
+    }
 }
 
 #[derive(Default)]
@@ -73,7 +105,7 @@ pub(crate) struct Collectives {
     idle: Vec<usize>,
     /// Schedules that wait for nothing but their turn.
     runnable: Vec<usize>,
-    /// Those that only an application's thread may go on with.
+    /// Those whose next step is a user's operation.
     deferred: Vec<usize>,
     running: usize,
     /// Schedules with their context and their signature, the latest first.
@@ -96,8 +128,30 @@ impl Collectives {
     }
 
     #[inline]
-    pub(crate) fn has_runnable(&self, driver: Driver) -> bool {
-        !self.runnable.is_empty() || driver == Driver::Application && !self.deferred.is_empty()
+    pub(crate) fn has_runnable(&self) -> bool {
+        !self.runnable.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn has_user_steps(&self) -> bool {
+        !self.deferred.is_empty()
+    }
+
+    /// A step for this thread, which is an application's, to run and then [`resume`](Self::resume).
+    pub(crate) fn take_user_step(&mut self) -> Option<UserStep> {
+        let me = std::thread::current().id();
+        let is_mine = |schedule: &Schedule| schedule.caller.is_none_or(|caller| caller == me);
+        let at = self
+            .deferred
+            .iter()
+            .position(|&it| self.slots[it].schedule.as_deref().is_some_and(is_mine))?;
+        let index = self.deferred.swap_remove(at);
+        Some(UserStep { index, schedule: self.slots[index].schedule.take()? })
+    }
+
+    pub(crate) fn resume(&mut self, UserStep { index, schedule }: UserStep) {
+        self.slots[index].schedule = Some(schedule);
+        self.runnable.push(index);
     }
 
     /// Whether any has been started and has not finished.
@@ -118,7 +172,8 @@ impl Collectives {
     fn recycle(&mut self, index: usize) {
         if let Some(schedule) = &mut self.slots[index].schedule {
             schedule.steps.clear();
-            (schedule.reducer, schedule.kept) = (None, None);
+            (schedule.reducer, schedule.kept, schedule.caller) = (None, None, None);
+            schedule.runs_user_code = false;
             let bytes: usize = schedule.scratch.iter().map(|it| size_of_val(&**it)).sum();
             if bytes > KEPT_SCRATCH_BYTES || self.idle.len() >= KEPT_SCHEDULES {
                 schedule.scratch.clear();
@@ -204,23 +259,18 @@ impl Engine {
         (slot.label, slot.missing) = (label, 0);
         let id = *slot.request.insert(self.requests.start());
         self.collectives.running += 1;
-        self.advance(index, Driver::Application);
+        self.advance(index);
         Ok(id)
     }
 
-    pub(crate) fn run_schedules(&mut self, driver: Driver) {
-        if driver == Driver::Application {
-            while let Some(index) = self.collectives.deferred.pop() {
-                self.advance(index, driver);
-            }
-        }
+    pub(crate) fn run_schedules(&mut self) {
         while let Some(index) = self.collectives.runnable.pop() {
-            self.advance(index, driver);
+            self.advance(index);
         }
     }
 
     /// Takes steps until one must wait.
-    fn advance(&mut self, index: usize, driver: Driver) {
+    fn advance(&mut self, index: usize) {
         let Some(mut schedule) = self.collectives.slots[index].schedule.take() else { return };
         let Label { context, tag } = self.collectives.slots[index].label;
         let waiter = Waiter::Schedule(index);
@@ -244,21 +294,14 @@ impl Engine {
                     self.receive(envelope(*peer), data.clone(), waiter);
                 }
                 Some(Step::Copy { to, from }) => to.clone().fill(from.clone()),
-                Some(Step::Reduce { .. })
-                    if schedule.runs_user_code && driver == Driver::Helper =>
-                {
+                Some(Step::Reduce { .. }) if schedule.runs_user_code => {
                     // Otherwise the last of them to end brings it back.
                     if *outstanding == 0 {
                         self.collectives.deferred.push(index);
                     }
                     break false;
                 }
-                Some(Step::Reduce { input, inout, count }) => {
-                    let reducer = schedule.reducer.as_ref().expect("a plan reduces with a reducer");
-                    // SAFETY: the plan gave two separate spans of `count` items, each of its own
-                    // scratch memory or of the buffers that were lent to the collective.
-                    unsafe { reducer.apply(input.base, inout.base, *count) };
-                }
+                Some(Step::Reduce { .. }) => schedule.reduce(),
             }
             schedule.next += 1;
         };

@@ -323,6 +323,32 @@ fn prepared_collectives_restart_in_any_order() {
 }
 
 #[test]
+fn a_users_operation_runs_on_its_callers_thread_while_others_use_the_library() {
+    on_shm(2, |runtime| {
+        let (comm, caller, shared) =
+            (Comm::world(runtime), std::thread::current().id(), runtime.clone());
+        let function = move |_: *const u8, inout: *mut u8, _: usize| {
+            assert_eq!(std::thread::current().id(), caller);
+            std::thread::scope(|scope| scope.spawn(|| shared.progress()).join()).unwrap().unwrap();
+            // SAFETY: there is one item.
+            unsafe { *inout.cast() = 5.0f64 };
+        };
+        let reduction = Reduction::User { function: Arc::new(function), commutative: true };
+        let (bystander, completer) = Request::generalized(runtime).unwrap();
+        std::thread::scope(|scope| {
+            scope.spawn(|| bystander.wait().unwrap());
+            for _ in 0..50 {
+                let mut value = [1.0];
+                // SAFETY: the value outlives the call.
+                unsafe { comm.run(&summing(&mut value, &reduction)) }.unwrap();
+                assert_eq!(value, [5.0]);
+            }
+            completer.complete().unwrap();
+        });
+    });
+}
+
+#[test]
 fn a_short_buffer_fails_on_its_rank_alone() {
     on_shm(2, |runtime| {
         let (comm, mut bytes) = (Comm::world(runtime), [runtime.rank() as u8; 8]);

@@ -107,12 +107,18 @@ impl<T, const LISTS: usize> Queue<T, LISTS> {
         wanted: impl Fn(&T) -> bool,
     ) -> Option<T> {
         let head = self.heads.get(&envelope).copied();
-        let next =
-            |&index: &usize| Some(self.filed[index].links[0].next).filter(|&n| Some(n) != head);
+        // From both ends at once, since programs cancel the oldest first or the newest first.
+        let links = |index: usize| self.filed[index].links[0];
+        let inwards = |&[front, back]: &[usize; 2]| {
+            (front != back && links(front).next != back)
+                .then(|| [links(front).next, links(back).previous])
+        };
         let recent =
             self.recent.iter().position(|(held, value)| *held == envelope && wanted(value));
         let spot = recent.map(Spot::Recent).or_else(|| {
-            let mut list = std::iter::successors(head, next);
+            let mut list =
+                std::iter::successors(head.map(|head| [head, links(head).previous]), inwards)
+                    .flatten();
             list.find(|&index| wanted(&self.filed[index].value)).map(Spot::Filed)
         })?;
         self.remove(spot).map(|(_, value)| value)

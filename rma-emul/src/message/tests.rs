@@ -332,7 +332,7 @@ fn packets_that_break_the_protocol_are_refused() {
         ] {
             let refused = runtime.with(|engine| {
                 packet.send(&mut engine.link, 0);
-                engine.step(crate::engine::Driver::Application).unwrap_err()
+                engine.step().unwrap_err()
             });
             assert!(refused.unwrap().to_string().contains("breaks the protocol"));
         }

@@ -16,7 +16,6 @@ use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use smallvec::SmallVec;
 
 use super::{Shared, State};
-use crate::engine::Driver;
 use crate::{Error, ErrorClass, Result};
 
 /// The longest that a request waits after the application has stopped polling.
@@ -112,7 +111,7 @@ fn run(shared: &Shared, bell: &OwnedFd) {
             if polled {
                 continue;
             }
-            match shared.step(&mut state, Driver::Helper) {
+            match shared.step(&mut state) {
                 Ok(true) => {
                     retry = RETRY.start;
                     continue;

@@ -7,10 +7,12 @@ use std::time::Duration;
 use super::backoff::{Backoff, Pause};
 use super::{Runtime, Shared, State};
 use crate::Result;
-use crate::engine::{Driver, Engine};
+use crate::engine::Engine;
 
 /// So that a flood of traffic cannot keep a call that must not block.
 const STEPS_PER_POLL: usize = 64;
+/// Letting go of the lock and taking it again costs several polls.
+const POLLS_PER_HOLD: usize = 8;
 /// A sleeper is always woken. This only bounds the harm if it were not.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
@@ -26,14 +28,14 @@ enum Ending {
 impl Shared {
     #[inline]
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        // A panic in a user's reduction leaves the engine's own structures whole.
+        // A panic there has reached its own caller, and the other threads go on.
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// One step of the engine. After an error there are no more.
     #[inline]
-    pub(super) fn step(&self, state: &mut State, driver: Driver) -> Result<bool> {
-        let moved = match state.engine()?.step(driver) {
+    pub(super) fn step(&self, state: &mut State) -> Result<bool> {
+        let moved = match state.engine()?.step() {
             Ok(moved) => moved,
             Err(error) => return Err(self.fail(state, error)),
         };
@@ -61,6 +63,32 @@ impl Shared {
     #[inline]
     fn count_pollers(&self, _locked: &State, change: isize) {
         self.pollers.store(self.pollers.load(Relaxed).wrapping_add_signed(change), Relaxed);
+    }
+
+    /// Runs the users' operations that collectives have come to, with the lock free meanwhile.
+    #[inline]
+    fn run_user_steps<'a>(&'a self, state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        match &state.engine {
+            Ok(engine) if engine.collectives.has_user_steps() => self.run_own_user_steps(state),
+            _ => state,
+        }
+    }
+
+    #[cold]
+    fn run_own_user_steps<'a>(&'a self, mut state: MutexGuard<'a, State>) -> MutexGuard<'a, State> {
+        while let Ok(engine) = &mut state.engine
+            && let Some(mut step) = engine.collectives.take_user_step()
+        {
+            self.count_pollers(&state, -1);
+            drop(state);
+            step.run();
+            state = self.lock();
+            self.count_pollers(&state, 1);
+            if let Ok(engine) = &mut state.engine {
+                engine.collectives.resume(step);
+            }
+        }
+        state
     }
 
     /// Leaves the polling to the helper thread until the engine changes, or for `limit`.
@@ -114,13 +142,12 @@ impl Runtime {
         let mut value = ready(state.engine()?);
         let mut steps = 0;
         shared.count_pollers(&state, 1);
+        state = shared.run_user_steps(state);
         // A failed step is reported by `engine` below.
-        while value.is_none()
-            && steps < STEPS_PER_POLL
-            && shared.step(&mut state, Driver::Application) == Ok(true)
-        {
+        while value.is_none() && steps < STEPS_PER_POLL && shared.step(&mut state) == Ok(true) {
             value = state.engine().ok().and_then(&mut ready);
             steps += 1;
+            state = shared.run_user_steps(state);
         }
         shared.count_pollers(&state, -1);
         state.engine()?;
@@ -154,7 +181,17 @@ impl Runtime {
         shared.count_pollers(&state, 1);
         let mut backoff = Backoff::new(shared.crowded);
         let outcome = loop {
-            let moved = match shared.step(&mut state, Driver::Application) {
+            state = shared.run_user_steps(state);
+            let mut polls =
+                if ending == Ending::Engine && !shared.crowded { POLLS_PER_HOLD } else { 1 };
+            let stepped = loop {
+                polls -= 1;
+                match shared.step(&mut state) {
+                    Ok(false) if polls > 0 => {}
+                    stepped => break stepped,
+                }
+            };
+            let moved = match stepped {
                 Ok(moved) => moved,
                 Err(error) => break Err(error),
             };
