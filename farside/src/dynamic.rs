@@ -8,7 +8,7 @@ use bytemuck::{Pod, Zeroable};
 use farside_rma::window::{self as raw, Options};
 use farside_transport::LocalSpan;
 
-use crate::window::Block;
+use crate::blocks::Blocks;
 use crate::{Comm, Error, ErrorClass, Result, View, Window};
 
 /// A window that each rank adds memory to on its own, whenever it likes
@@ -70,23 +70,17 @@ impl<T: Pod> DynamicWindow<T> {
     /// Exposes a copy of `values`, and returns the address of the first (`MPI_Win_attach`).
     pub fn attach(&self, values: &[T]) -> Result<Address<T>> {
         let mut blocks = self.blocks();
-        let len = values.len();
-        let spare = blocks.iter().position(|block| block.exposed.is_none() && block.len() >= len);
-        let index = spare.unwrap_or_else(|| {
-            blocks.push(Block::new(vec![T::zeroed(); len.max(1)]));
-            blocks.len() - 1
-        });
-        let memory = blocks[index].expose(len);
+        let memory = blocks.lend(values.len());
         // SAFETY: a block lasts until the window is freed, and nothing borrows from it.
         let attached =
             unsafe { View::new(memory).write(0, values).and_then(|()| self.raw.attach(memory)) };
-        attached.inspect_err(|_| blocks[index].exposed = None)?;
+        attached.inspect_err(|_| blocks.take_back(memory))?;
         Ok(Address(memory.base.addr() as u64, PhantomData))
     }
 
     /// The elements that this rank attached at `address`.
     pub fn attached(&self, address: Address<T>) -> Result<View<'_, T>> {
-        let (_, memory) = find(&self.blocks(), address)?;
+        let memory = find(&self.blocks(), address)?;
         // SAFETY: a block lasts until the window is freed, which needs it by value.
         Ok(unsafe { View::new(memory) })
     }
@@ -96,20 +90,18 @@ impl<T: Pod> DynamicWindow<T> {
     /// [`attach`](Self::attach).
     pub fn detach(&self, address: Address<T>) -> Result<()> {
         let mut blocks = self.blocks();
-        let (index, memory) = find(&blocks, address)?;
-        blocks[index].exposed = None;
+        let memory = find(&blocks, address)?;
+        blocks.take_back(memory);
         self.raw.detach(memory.base)
     }
 
-    fn blocks(&self) -> MutexGuard<'_, Vec<Block<T>>> {
+    fn blocks(&self) -> MutexGuard<'_, Blocks<T>> {
         self.blocks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-fn find<T>(blocks: &[Block<T>], address: Address<T>) -> Result<(usize, LocalSpan)> {
-    let mut exposed =
-        blocks.iter().enumerate().filter_map(|(index, block)| Some((index, block.exposed?)));
-    exposed.find(|(_, memory)| memory.base.addr() as u64 == address.0).ok_or_else(|| {
+fn find<T: Pod>(blocks: &Blocks<T>, address: Address<T>) -> Result<LocalSpan> {
+    blocks.lent_at(address.0 as usize).ok_or_else(|| {
         Error::new(ErrorClass::Base, format_args!("this rank has nothing attached at {address:?}"))
     })
 }

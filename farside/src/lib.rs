@@ -23,6 +23,7 @@
 //! on. Safe code cannot cause undefined behaviour, even if it forgets a guard or races with a peer:
 //! a race yields unspecified values. Every handle is `Send` and `Sync`.
 
+mod blocks;
 mod comm;
 #[cfg(doctest)]
 mod compile_fail;

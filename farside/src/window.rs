@@ -6,8 +6,8 @@ use std::sync::Mutex;
 
 use bytemuck::Pod;
 use farside_rma::window::{self as raw, Options};
-use farside_transport::LocalSpan;
 
+use crate::blocks::Blocks;
 use crate::{Comm, Error, ErrorClass, Result, View, Word};
 
 /// An array of `T` on each rank of a communicator, which all of them can reach (`MPI_Win`).
@@ -21,30 +21,8 @@ use crate::{Comm, Error, ErrorClass, Result, View, Word};
 pub struct Window<T, I = usize> {
     pub(crate) raw: raw::Window,
     /// Memory that peers may touch until the window is freed.
-    pub(crate) blocks: ManuallyDrop<Mutex<Vec<Block<T>>>>,
+    pub(crate) blocks: ManuallyDrop<Mutex<Blocks<T>>>,
     index: PhantomData<fn(I)>,
-}
-
-/// Elements from the heap, which are never borrowed.
-pub(crate) struct Block<T> {
-    values: Vec<T>,
-    /// The part that is exposed, if any is.
-    pub(crate) exposed: Option<LocalSpan>,
-}
-
-impl<T: Pod> Block<T> {
-    pub(crate) fn new(values: Vec<T>) -> Self {
-        Self { values, exposed: None }
-    }
-
-    pub(crate) fn len(&self) -> usize {
-        self.values.len()
-    }
-
-    /// Marks the first `len` elements, which it has, as exposed.
-    pub(crate) fn expose(&mut self, len: usize) -> LocalSpan {
-        *self.exposed.insert(LocalSpan::new(self.values.as_mut_ptr().cast(), len * size_of::<T>()))
-    }
 }
 
 impl<T: Pod> Window<T> {
@@ -67,14 +45,13 @@ impl<T: Pod> Window<T> {
 
     /// Collective: a window on `values`, which stay where they are (`MPI_Win_create`).
     pub fn create(comm: &Comm, values: Vec<T>) -> Result<Self> {
-        let mut block = ManuallyDrop::new(Block::new(values));
-        let len = block.len();
-        // SAFETY: the block is dropped only by a successful `free`, and nothing borrows from it.
-        let raw = unsafe {
-            raw::Window::create(&comm.0, block.expose(len), size_of::<T>(), &Options::default())?
-        };
+        let mut blocks = ManuallyDrop::new(Blocks::default());
+        let memory = blocks.adopt(values);
+        // SAFETY: the blocks are dropped only by a successful `free`, and nothing borrows from them.
+        let raw =
+            unsafe { raw::Window::create(&comm.0, memory, size_of::<T>(), &Options::default())? };
         let mut window = Self::wrap(raw);
-        *window.blocks = Mutex::new(vec![ManuallyDrop::into_inner(block)]);
+        *window.blocks = Mutex::new(ManuallyDrop::into_inner(blocks));
         Ok(window)
     }
 

@@ -8,7 +8,7 @@ use std::io::Write;
 use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
-pub(crate) use backoff::Backoff;
+pub(crate) use backoff::{Backoff, Pause};
 use farside_transport::bootstrap::Bootstrap;
 use farside_transport::{Job, Rank, Settings};
 use helper::Helper;
@@ -132,9 +132,8 @@ impl Runtime {
         }
         let ended = Error::new(ErrorClass::Other, "this rank has left its job");
         let mut state = self.0.lock();
-        if let Ok(engine) = std::mem::replace(&mut state.engine, Err(ended)) {
-            state.retired = engine.lends_memory().then_some(engine);
-        }
+        self.0.fail(&mut state, ended);
+        state.retired.take_if(|engine| !engine.lends_memory());
         drop(state);
         Ok(self.0.launcher().finish()?)
     }

@@ -79,6 +79,7 @@ impl Window {
             let target =
                 self.check_place(Place { rank, disp, count: 1, datatype: Datatype::of(element) })?;
             self.check_words(element, target)?;
+            self.note_operation();
             let mut values = [Value::default(); 2];
             // SAFETY: the caller lends one element at each, and none is longer than a `Value`.
             unsafe {
@@ -165,6 +166,7 @@ impl Window {
         let kernel = Kernel::new(op, element)?;
         let target = self.check_place(place)?;
         self.check_words(element, target)?;
+        self.note_operation();
 
         let (mut operand, mut result) = (origin.map(Stream::new), result.map(Stream::new));
         let mut walk = target.walk();

@@ -53,7 +53,7 @@ impl Window {
                     "operations were issued since the last fence, which MPI_MODE_NOPRECEDE denies"
                 );
             }
-            let settled = self.settle_all(Completion::Remote);
+            let settled = self.settle_all(Completion::Closing);
             let number = self.fences.load(Relaxed) + 1;
             self.fences.store(number, Relaxed);
             let own = self.own_control()?;
@@ -144,7 +144,7 @@ impl Window {
         let targets = std::mem::take(&mut self.groups().started);
         // Only an answer tells of an access that a dynamic window's target refused.
         let completion =
-            if self.flavor == Flavor::Dynamic { Completion::Remote } else { Completion::Ordered };
+            if self.flavor == Flavor::Dynamic { Completion::Closing } else { Completion::Ordered };
         let mut outcome = self.settle_all(completion);
         for target in targets {
             self.targets[target].epoch.set(Epoch::NONE);

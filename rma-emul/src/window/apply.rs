@@ -3,7 +3,7 @@
 
 use std::mem::MaybeUninit;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use farside_transport::{Atomic, AtomicOp, Scalar, memory};
 
@@ -11,7 +11,7 @@ use super::control::{Block, Word};
 use super::walk::{blocks, gather, scatter};
 use crate::datatype::{Element, Run};
 use crate::op::{Kernel, Op};
-use crate::runtime::Backoff;
+use crate::runtime::{Backoff, Pause};
 
 /// The most that is applied under one hold of the lock, so that a long accumulate delays others
 /// by no more than a few hundred nanoseconds at a time.
@@ -45,12 +45,32 @@ impl<'a> Held<'a> {
     /// takes the lock in a tight loop, as one that polls a flag does.
     #[inline]
     fn take(control: &'a Block) -> Self {
-        let mut backoff = Backoff::new(false);
+        let is_hungry = control.word(Word::HUNGRY).load(Relaxed) > 0;
+        let at_once = if is_hungry { None } else { Self::try_take(control) };
+        at_once.unwrap_or_else(|| Self::wait_for(control))
+    }
+
+    /// A long accumulate frees the lock for only an instant between pieces. So it pauses while
+    /// anyone is hungry, but not for long, as that rank may have lost its core.
+    #[cold]
+    fn wait_for(control: &'a Block) -> Self {
+        let hungry = control.word(Word::HUNGRY);
+        let (mut backoff, mut counted) = (Backoff::new(false), false);
         loop {
-            if let Some(held) = Self::try_take(control) {
+            let pause = backoff.next();
+            if !counted && !matches!(pause, Pause::Spin) {
+                counted = true;
+                hungry.fetch_add(1, Relaxed);
+            }
+            if (counted || hungry.load(Relaxed) == 0)
+                && let Some(held) = Self::try_take(control)
+            {
+                if counted {
+                    hungry.fetch_sub(1, Relaxed);
+                }
                 return held;
             }
-            backoff.next().take();
+            pause.take();
         }
     }
 }

@@ -24,6 +24,8 @@ pub(super) struct Word(usize);
 impl Word {
     /// Held while an accumulate is applied.
     pub(super) const ACCUMULATING: Self = Self(0);
+    /// Counts those who have waited long for it.
+    pub(super) const HUNGRY: Self = Self(8);
     /// The lock on this rank: the requests made, and those released.
     pub(super) const TICKETS: Self = Self(APART);
     pub(super) const SERVED: Self = Self(APART + 8);

@@ -389,8 +389,8 @@ fn share_block(comm: &Comm, cards: &mut [Card]) -> Result<*mut u8> {
     let (runtime, mine) = (comm.runtime(), cards[comm.rank()]);
     let mut block = LocalSpan::new(std::ptr::null(), total.max(1) as usize);
     let allocated = runtime.with(|engine| match comm.rank() {
-        // SAFETY: no memory is lent.
         0 => Ok(Card {
+            // SAFETY: no memory is lent.
             key: unsafe { expose(engine, mine.window, Flavor::Allocated, &mut block)? },
             ..mine
         }),

@@ -101,15 +101,21 @@ impl Window {
         let target = self.check_rank(rank)?;
         if !self.is_open(target) {
             match self.access.get() {
-                Epoch::FENCED => self.access.set(Epoch::FENCE),
-                // Another thread was first.
-                Epoch::FENCE => {}
+                Epoch::FENCED | Epoch::FENCE => {}
                 Epoch::STARTED => bail!(RmaSync, "the rank is not in the group given to start"),
                 _ if self.holds_any_lock() => bail!(RmaSync, "the rank is not locked"),
                 _ => bail!(RmaSync, "no epoch is open; call fence, start, lock or lock_all first"),
             }
         }
         Ok(target)
+    }
+
+    /// An operation has passed its checks, so the last fence did open an epoch.
+    #[inline]
+    pub(super) fn note_operation(&self) {
+        if self.access.get() == Epoch::FENCED {
+            self.access.set(Epoch::FENCE);
+        }
     }
 
     /// Checks that the window as a whole is in no access epoch.

@@ -28,6 +28,8 @@ pub(super) enum Completion {
     Ordered,
     /// And they are visible at the target.
     Remote,
+    /// As `Remote`, at the end of an epoch, when all threads' faults are reported.
+    Closing,
     /// And so are the signals and unlocks, which nothing else waits for.
     Everything,
 }
@@ -137,7 +139,7 @@ impl Window {
         self.runtime.wait(|engine| {
             let channel = engine.channels.to(route.peer);
             let mark = *mark.get_or_insert_with(|| channel.mark(&mut engine.link, completion));
-            channel.has_reached(mark).then(|| channel.take_fault(window))
+            channel.has_reached(mark).then(|| channel.take_fault(window, completion))
         })?
     }
 
@@ -161,7 +163,7 @@ impl Window {
             while let Some(&(route, mark)) = awaited.last() {
                 let channel = engine.channels.to(route.peer);
                 channel.has_reached(mark).then_some(())?;
-                let fault = channel.take_fault(route.window);
+                let fault = channel.take_fault(route.window, completion);
                 if outcome.is_ok() {
                     outcome = fault;
                 }

@@ -104,12 +104,12 @@ impl Window {
         release: impl FnOnce() -> Result<()>,
     ) -> Result<()> {
         if self.transport_locks || route.control.is_some() {
-            let settled = self.settle(route, Completion::Remote);
+            let settled = self.settle(route, Completion::Closing);
             return release().and(settled);
         }
         let ordered = self.settle(route, Completion::Ordered);
         release()?;
-        self.settle(route, Completion::Remote).and(ordered)
+        self.settle(route, Completion::Closing).and(ordered)
     }
 
     /// Opens an epoch on every rank, as a shared lock on each would (`MPI_Win_lock_all`). With
@@ -132,7 +132,7 @@ impl Window {
         }
         self.access.set(Epoch::NONE);
         memory::full_fence();
-        let settled = self.settle_all(Completion::Remote);
+        let settled = self.settle_all(Completion::Closing);
         if epoch == Epoch::SHARED {
             lock::unlock_all(self)?;
         }

@@ -115,6 +115,7 @@ impl Window {
             return Ok(());
         }
         let target = self.check_place(place)?;
+        self.note_operation();
         if let Some(mapped) = target.route.mapped {
             let there = place.in_memory(mapped.base.wrapping_offset(target.offset));
             let (to, from) =

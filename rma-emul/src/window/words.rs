@@ -1,7 +1,7 @@
 //! Word windows on a network, where every atomic access is one of the transport's own atomics.
 #![allow(unsafe_code)]
 
-use farside_transport::{Atomic, AtomicOp, Remote, Scalar, memory};
+use farside_transport::{Atomic, Remote, Scalar, memory};
 
 use super::Window;
 use super::accumulate::Update;
@@ -111,9 +111,8 @@ impl Window {
         atomic: Atomic,
         fetched: Option<*mut u8>,
     ) -> Result<()> {
-        let commutes =
-            atomic.op == AtomicOp::Read || fetched.is_none() && atomic.op != AtomicOp::Write;
-        let class = commutes.then_some((atomic.op, atomic.scalar));
+        // Nobody can tell in which order equal updates that fetch nothing took effect.
+        let class = fetched.is_none().then_some(atomic);
         loop {
             let posted = self.when_room(route, |channel, link| {
                 let clear =

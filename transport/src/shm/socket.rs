@@ -44,12 +44,16 @@ fn address(name: u64) -> rustix::io::Result<SocketAddrUnix> {
     SocketAddrUnix::new_abstract_name(format!("farside-{name:016x}").as_bytes())
 }
 
+fn unbound() -> rustix::io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)
+}
+
 impl Socket {
     pub(super) fn open() -> Result<Self> {
         let name = crate::random_word()?;
         let open = || {
-            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-            let descriptor = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, flags, None)?;
+            let descriptor = unbound()?;
             net::sockopt::set_socket_passcred(&descriptor, true)?;
             net::bind(&descriptor, &address(name)?)?;
             Ok(Self { descriptor, name })
@@ -88,9 +92,12 @@ impl Socket {
 
     /// Makes the socket `to` readable.
     pub(super) fn wake(&self, to: u64) {
-        // If its queue is full it is readable already, and if it is gone nobody is asleep.
-        let _ = address(to)
-            .and_then(|to| net::sendto(&self.descriptor, &[0], SendFlags::NOSIGNAL, &to));
+        let send = |from: BorrowedFd| net::sendto(from, &[0], SendFlags::NOSIGNAL, &address(to)?);
+        // Unread datagrams to other peers can fill this socket's buffer, but not a new one's. If
+        // the peer's queue is full it is readable already, and if it is gone nobody is asleep.
+        if send(self.descriptor()) == Err(Errno::AGAIN) {
+            let _ = unbound().and_then(|fresh| send(fresh.as_fd()));
+        }
     }
 
     /// Reads until the socket is empty or a greeting with `secret` has come.
@@ -128,6 +135,21 @@ impl Socket {
             if received.flags.contains(ReturnFlags::CTRUNC) {
                 return Err(Error::os("receive a peer's shared memory", Errno::MFILE));
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_sleeper_of_a_large_node_is_woken() {
+        let waker = Socket::open().unwrap();
+        let sleepers: Vec<_> = (0..400).map(|_| Socket::open().unwrap()).collect();
+        sleepers.iter().for_each(|sleeper| waker.wake(sleeper.name));
+        for sleeper in &sleepers {
+            assert!(net::recv(sleeper.descriptor(), &mut [0], RecvFlags::empty()).is_ok());
         }
     }
 }

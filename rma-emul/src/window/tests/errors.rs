@@ -136,6 +136,9 @@ fn calls_outside_their_epoch_are_refused() {
         window.unlock(me).unwrap();
         all_refused();
 
+        window.fence(plain).unwrap();
+        refused(bed.put(other, 1, &[1]), RmaRange, "8..16");
+        window.check_idle().unwrap();
         window.fence(plain).and_then(|()| bed.get(other, 0)).unwrap();
         refused(window.lock(me, Lock::Shared), RmaSync, "closing fence");
         window.fence(last).unwrap();
@@ -183,5 +186,31 @@ fn another_collective_is_not_taken_for_a_window() {
         } else {
             comm.all_gather_values([1u8; size_of::<crate::window::create::Card>()]).unwrap();
         }
+    });
+}
+
+#[test]
+fn a_refused_get_fails_in_its_own_thread_alone() {
+    on_shm(2, |runtime| {
+        let bed = Bed::new(runtime, Flavor::Dynamic, 1, false);
+        let (window, other) = (&bed.window, 1 - runtime.rank());
+        window.lock_all(false).unwrap();
+        std::thread::scope(|scope| {
+            for at in [0, 1, 0] {
+                let disp = bed.place(other, at, 1).disp;
+                scope.spawn(move || {
+                    for _ in 0..1000 {
+                        let (mut value, place) =
+                            ([7], Place { rank: other, disp, count: 1, datatype: word() });
+                        // SAFETY: `value` outlives the flush.
+                        unsafe { window.get(words(&raw mut value), place).unwrap() };
+                        let expected = [(true, [0]), (false, [7])][at];
+                        assert_eq!((window.flush(other).is_ok(), value), expected);
+                    }
+                });
+            }
+        });
+        window.unlock_all().unwrap();
+        bed.free();
     });
 }

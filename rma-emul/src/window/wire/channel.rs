@@ -3,18 +3,18 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use farside_transport::{Atomic, AtomicOp, LocalSpan, Rank, Scalar, Urgency};
+use farside_transport::{Atomic, AtomicOp, LocalSpan, Rank, Urgency};
 
-use super::super::exposure::hull;
 use super::super::flush::Completion;
 use super::super::walk::scatter;
+use super::fault::{Faults, Issuer, Thread};
 use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE, preamble};
 use crate::datatype::Run;
 use crate::engine::{Owner, kind};
 use crate::error::bail;
 use crate::link::Link;
 use crate::request::{RequestId, Requests};
-use crate::{Error, ErrorClass, Result, Status};
+use crate::{Result, Status};
 
 /// These bound the memory that an origin makes a peer, and itself, hold.
 const MOST_UNANSWERED: u64 = 64;
@@ -89,7 +89,7 @@ impl Channels {
     ) -> Result<()> {
         let channel = self.to(peer);
         let understood = match message.split_at_checked(PREAMBLE) {
-            Some((preamble, order)) if preamble[1] == FAULT => channel.take_refusal(order),
+            Some((preamble, order)) if preamble[1] == FAULT => channel.faults.refused(peer, order),
             Some((_, data)) => channel.take_answer(data),
             None => None,
         };
@@ -109,9 +109,9 @@ impl Channels {
         outcome: Result<()>,
     ) {
         let channel = self.to(peer);
-        let window = channel.posted[(serial - channel.posted_before) as usize].take();
-        if let (Some(window), Err(error)) = (window, outcome) {
-            channel.note_fault(window, error);
+        let issuer = channel.posted[(serial - channel.posted_before) as usize].take();
+        if let (Some(issuer), Err(error)) = (issuer, outcome) {
+            channel.faults.note(issuer, error);
         }
         while channel.posted.front() == Some(&None) {
             channel.posted.pop_front();
@@ -133,12 +133,12 @@ struct Sink {
     /// What the run's offset counts from.
     base: LocalSpan,
     run: Run,
-    /// It is the first of its order, whose verdict comes before it.
-    first: bool,
+    /// On the first of an order, whose verdict comes before it: who issued that.
+    first: Option<Thread>,
 }
 
-/// Which atomics may be applied in any order among themselves, if any.
-type Commuting = Option<(AtomicOp, Scalar)>;
+/// The atomic that may overlap with its equals, if it is such a one.
+type Commuting = Option<Atomic>;
 
 #[derive(Default)]
 pub(in super::super) struct Channel {
@@ -161,8 +161,8 @@ pub(in super::super) struct Channel {
     unconfirmed_writes: bool,
     unconfirmed_signals: bool,
 
-    /// The window of each operation given to the transport, from the oldest that is not complete.
-    posted: VecDeque<Option<u32>>,
+    /// Each operation given to the transport, from the oldest that is not complete.
+    posted: VecDeque<Option<Issuer>>,
     posted_before: u64,
     /// Since the transport was last flushed, it was given operations that write.
     unflushed: bool,
@@ -173,14 +173,13 @@ pub(in super::super) struct Channel {
     /// The last post that flushes the transport, or that would have if it had been needed.
     last_flush: u64,
 
-    /// The first fault of each window since it was last asked for.
-    faults: Vec<(u32, Error)>,
-    requests: VecDeque<(Mark, u32, RequestId)>,
+    faults: Faults,
+    requests: VecDeque<(Mark, Issuer, RequestId)>,
 }
 
 impl Channel {
     /// Stands for the window in operations whose failure any wait on the channel should report.
-    pub(in super::super) const CONTROL: u32 = u32::MAX;
+    pub(in super::super) const CONTROL: u32 = super::fault::ANY_WINDOW;
 
     pub(in super::super) fn peer(&self) -> Rank {
         self.peer
@@ -239,7 +238,11 @@ impl Channel {
     /// The blocks of `run`, counted from `base`, are writable until local completion.
     #[inline]
     pub(super) unsafe fn push_sink(&mut self, base: *mut u8, run: Run, first: bool) {
-        self.sinks.push_back(Sink { base: LocalSpan::new(base, 0), run, first });
+        self.sinks.push_back(Sink {
+            base: LocalSpan::new(base, 0),
+            run,
+            first: first.then(Thread::current),
+        });
         self.batch_sinks += 1;
     }
 
@@ -300,7 +303,7 @@ impl Channel {
     /// `writes` says that only a flush tells when it has taken effect.
     pub(in super::super) fn start_posted(&mut self, window: u32, writes: bool) -> Owner {
         self.unflushed |= writes;
-        self.posted.push_back(Some(window));
+        self.posted.push_back(Some(Issuer::here(window)));
         Owner::Channel { peer: self.peer, serial: self.posts() - 1 }
     }
 
@@ -342,7 +345,7 @@ impl Channel {
         }
         let ask = match completion {
             Completion::Local | Completion::Sent | Completion::Ordered => false,
-            Completion::Remote => self.unconfirmed_writes,
+            Completion::Remote | Completion::Closing => self.unconfirmed_writes,
             Completion::Everything => self.unconfirmed_writes || self.unconfirmed_signals,
         };
         if ask || self.batch_sinks > 0 || completion == Completion::Sent {
@@ -367,7 +370,7 @@ impl Channel {
         id: RequestId,
     ) {
         let mark = self.mark(link, Completion::Local);
-        self.requests.push_back((mark, window, id));
+        self.requests.push_back((mark, Issuer::here(window), id));
         // Otherwise it is left to the next step, which sends the orders with any that follow.
         if self.batched == 0 {
             self.finish_requests(requests);
@@ -376,39 +379,29 @@ impl Channel {
 
     #[inline]
     fn finish_requests(&mut self, requests: &mut Requests) {
-        while let Some(&(mark, window, id)) = self.requests.front()
+        while let Some(&(mark, issuer, id)) = self.requests.front()
             && self.has_reached(mark)
         {
             self.requests.pop_front();
-            requests.finish(id, self.take_fault(window).map(|()| Status::default()));
+            requests.finish(
+                id,
+                self.faults.take(issuer, Completion::Local).map(|()| Status::default()),
+            );
         }
     }
 
-    /// The first fault in the operations on `window` since the last call.
+    /// The first fault that a wait for `completion` on `window` by this thread should report.
     #[inline]
-    pub(in super::super) fn take_fault(&mut self, window: u32) -> Result<()> {
-        match self.faults.iter().position(|fault| fault.0 == window || fault.0 == Self::CONTROL) {
-            Some(index) => Err(self.faults.swap_remove(index).1),
-            None => Ok(()),
+    pub(in super::super) fn take_fault(
+        &mut self,
+        window: u32,
+        completion: Completion,
+    ) -> Result<()> {
+        if self.faults.is_empty() {
+            Ok(())
+        } else {
+            self.faults.take(Issuer::here(window), completion)
         }
-    }
-
-    fn note_fault(&mut self, window: u32, error: Error) {
-        if self.faults.iter().all(|fault| fault.0 != window) {
-            self.faults.push((window, error));
-        }
-    }
-
-    #[cold]
-    fn take_refusal(&mut self, order: &[u8]) -> Option<()> {
-        let order: Order = bytemuck::try_pod_read_unaligned(order).ok()?;
-        let (bytes, peer) = (hull(order.run())?, self.peer);
-        let why = format_args!(
-            "bytes {:#x}..{:#x} are not attached to the window at rank {peer} of the job",
-            bytes.start, bytes.end
-        );
-        self.note_fault(order.window, Error::new(ErrorClass::RmaRange, why));
-        Some(())
     }
 
     #[inline]
@@ -416,8 +409,11 @@ impl Channel {
         let mut verdict = GRANTED;
         for _ in 0..self.awaited.pop_front()? {
             let Sink { base, run, first } = self.sinks.pop_front()?;
-            if first {
+            if let Some(thread) = first {
                 verdict = *data.split_off_first()?;
+                if verdict != GRANTED {
+                    self.faults.assign_fetch(thread)?;
+                }
             }
             let bytes = data.split_off(..run.bytes())?;
             if verdict == GRANTED {
