@@ -6,7 +6,7 @@ mod network;
 mod refusal;
 mod run;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -36,6 +36,12 @@ enum Command {
 struct Mpiexec {
     #[command(flatten)]
     options: run::Options,
+    /// Always so; accepted for scripts written for Open MPI
+    #[arg(long)]
+    oversubscribe: bool,
+    /// Always so; accepted for scripts written for Open MPI
+    #[arg(long)]
+    allow_run_as_root: bool,
 }
 
 fn main() -> ExitCode {
@@ -58,15 +64,20 @@ fn dispatch(arguments: Vec<OsString>) -> Result<u8> {
     }
 }
 
-/// Also accepts the customary `-np`, which `clap` reads as `-n p`. An `-np` among the program's own
-/// arguments causes no error, and so is left alone.
+/// MPI's launchers spell long options with one dash, and `clap` would read `-np` as `-n p` and
+/// `-host` as `-h`. Such a word among the program's own arguments causes no error, and so is left
+/// alone.
 fn parse<P: Parser>(mut arguments: Vec<OsString>) -> P {
-    P::try_parse_from(&arguments).unwrap_or_else(|_| {
-        if let Some(option) = arguments.iter_mut().find(|argument| *argument == "-np") {
-            *option = "-n".into();
+    let is_word = |argument: &&mut OsString| {
+        matches!(argument.as_encoded_bytes(), [b'-', b'a'..=b'z', b'a'..=b'z', ..])
+    };
+    loop {
+        match (P::try_parse_from(&arguments), arguments.iter_mut().find(is_word)) {
+            (Ok(parsed), _) => return parsed,
+            (Err(error), None) => error.exit(),
+            (Err(_), Some(word)) => *word = [OsStr::new("-"), word].into_iter().collect(),
         }
-        P::parse_from(arguments)
-    })
+    }
 }
 
 /// Writes one line to standard error in one piece, if anyone still reads it.
