@@ -141,3 +141,13 @@ END
         cat build/out"#;
     assert_eq!(Installation::new().shell(script).sorted_lines(), TWO_RANKS);
 }
+
+#[test]
+fn mpirun_takes_harmless_options_of_other_launchers_and_names_the_rest() {
+    let installation = Installation::new();
+    let harmless = "mpirun --allow-run-as-root -oversubscribe -np 1 echo -host";
+    assert_eq!(installation.wrappers(harmless).success(), "-host\n");
+    for option in ["-host", "-hostfile", "-ppn"] {
+        installation.wrappers(&format!("mpirun -n 2 {option} x true")).failure(2, option);
+    }
+}
