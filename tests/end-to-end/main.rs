@@ -9,4 +9,5 @@ mod launch;
 mod launch_failures;
 mod launch_output;
 mod progress;
+mod standard_abi;
 mod yardsticks;
