@@ -187,6 +187,7 @@ static void hints_and_words(void) {
 /* Rank 0 of a node has no memory, and each other rank has as many ints as its rank. */
 static void shared(void) {
     MPI_Comm node;
+    MPI_Info info;
     MPI_Win win;
     MPI_Aint bytes;
     int me, ranks, unit, *mine, *first, *last;
@@ -194,7 +195,6 @@ static void shared(void) {
     OK(MPI_Comm_rank(node, &me));
     OK(MPI_Comm_size(node, &ranks));
     OK(MPI_Win_allocate_shared(4 * me, 4, MPI_INFO_NULL, node, &mine, &win));
-    OK(MPI_Comm_free(&node));
     if (me) *mine = me;
     OK(MPI_Win_fence(0, win));
     OK(MPI_Win_shared_query(win, MPI_PROC_NULL, &bytes, &unit, &first));
@@ -203,7 +203,20 @@ static void shared(void) {
     CHECK(bytes == 4 * (ranks - 1) && unit == 4);
     if (ranks > 1)
         CHECK(*first == 1 && *last == ranks - 1 && last == first + (ranks - 1) * (ranks - 2) / 2);
+    OK(MPI_Win_shared_query(win, 0, &bytes, &unit, &last));
+    CHECK(bytes == 0 && last == first);
     OK(MPI_Win_free(&win));
+
+    OK(MPI_Info_create(&info));
+    OK(MPI_Info_set(info, "alloc_shared_noncontig", "true"));
+    OK(MPI_Win_allocate_shared(4 * me, 4, info, node, &mine, &win));
+    OK(MPI_Win_shared_query(win, 0, &bytes, &unit, &first));
+    CHECK(bytes == 0 && first == NULL);
+    OK(MPI_Win_shared_query(win, me, &bytes, &unit, &last));
+    CHECK(me == 0 || last == mine);
+    OK(MPI_Win_free(&win));
+    OK(MPI_Info_free(&info));
+    OK(MPI_Comm_free(&node));
 }
 
 int main(void) {

@@ -92,6 +92,11 @@ impl Hints {
         }
     }
 
+    /// Whether the program has let the ranks' parts of a shared window lie apart.
+    pub fn is_noncontiguous(&self) -> bool {
+        self.0.hint(NONCONTIGUOUS).is_some_and(|value| value == "true")
+    }
+
     /// A copy for the program.
     pub fn in_effect(&self) -> Info {
         self.0.clone()

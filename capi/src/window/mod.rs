@@ -199,7 +199,10 @@ pub fn shared_query(
     let (memory, its_unit) = win.inner.shared_query(rank.0)?;
     unit.set(its_unit as i64)?;
     size.set(memory.len as MPI_Aint);
-    base.set(memory.base.cast());
+    // An empty part has a place only in a contiguous block, where programs find its neighbours
+    // from it.
+    let is_nowhere = memory.len == 0 && win.hints.is_noncontiguous();
+    base.set(if is_nowhere { std::ptr::null_mut() } else { memory.base.cast() });
     Ok(())
 }
 
