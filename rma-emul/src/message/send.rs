@@ -25,6 +25,7 @@ impl Engine {
     /// Sends the message eagerly, if it is short and there is credit for it.
     #[inline(always)]
     pub(crate) fn try_send(&mut self, peer: Rank, envelope: Envelope, data: &mut Data) -> bool {
+        self.send_orders_first();
         let len = data.len();
         if !self.pay(peer, len) {
             return false;
@@ -36,6 +37,13 @@ impl Engine {
             self.send_in_pieces(peer, envelope, data);
         }
         true
+    }
+
+    /// Programs announce an operation by a message after a mere local flush. MPI does not promise
+    /// that it has then arrived, but with other libraries a short one has.
+    #[inline(always)]
+    fn send_orders_first(&mut self) {
+        self.channels.send_held(&mut self.link, &mut self.requests);
     }
 
     #[inline(always)]
@@ -62,6 +70,7 @@ impl Engine {
 
     /// Starts a send that ends only after a receive has matched it.
     pub(crate) fn offer(&mut self, peer: Rank, envelope: Envelope, mut data: Data, waiter: Waiter) {
+        self.send_orders_first();
         let (len, caps) = (data.len(), *self.link.caps(peer));
         let ticket = self.messages.outflows.vacant_key() as u32;
         let mut region = None;
