@@ -52,8 +52,14 @@ impl Backoff {
 
     #[inline]
     pub(crate) fn next(&mut self) -> Pause {
+        self.after(1)
+    }
+
+    /// The pause after `polls` that found nothing.
+    #[inline]
+    pub(crate) fn after(&mut self, polls: u32) -> Pause {
         if self.spins_left > 0 {
-            self.spins_left -= 1;
+            self.spins_left = self.spins_left.saturating_sub(polls);
             return Pause::Spin;
         }
         let now = Instant::now();

@@ -12,7 +12,7 @@ use crate::engine::Engine;
 /// So that a flood of traffic cannot keep a call that must not block.
 const STEPS_PER_POLL: usize = 64;
 /// Letting go of the lock and taking it again costs several polls.
-const POLLS_PER_HOLD: usize = 8;
+const POLLS_PER_HOLD: u32 = 8;
 /// A sleeper is always woken. This only bounds the harm if it were not.
 const LONGEST_SLEEP: Duration = Duration::from_millis(250);
 
@@ -180,10 +180,10 @@ impl Runtime {
         shared.wake_sleepers(&state);
         shared.count_pollers(&state, 1);
         let mut backoff = Backoff::new(shared.crowded);
+        let per_hold = if ending == Ending::Engine && !shared.crowded { POLLS_PER_HOLD } else { 1 };
         let outcome = loop {
             state = shared.run_user_steps(state);
-            let mut polls =
-                if ending == Ending::Engine && !shared.crowded { POLLS_PER_HOLD } else { 1 };
+            let mut polls = per_hold;
             let stepped = loop {
                 polls -= 1;
                 match shared.step(&mut state) {
@@ -201,7 +201,7 @@ impl Runtime {
                     break Ok(value);
                 }
             }
-            state = match (!moved).then(|| backoff.next()) {
+            state = match (!moved).then(|| backoff.after(per_hold)) {
                 Some(Pause::Sleep(nap)) if state.helper.is_some() => {
                     shared.sleep(state, if ending == Ending::Memory { nap } else { LONGEST_SLEEP })
                 }
