@@ -211,6 +211,19 @@ requested! {
 }
 
 #[inline(always)]
+pub unsafe fn lock(kind: c_int, rank: c_int, assert: c_int, win: MPI_Win) -> Option<()> {
+    (kind == MPI_LOCK_EXCLUSIVE && assert == 0).then_some(())?;
+    // SAFETY: the contracts are the same.
+    unsafe { window(win) }?.try_lock_exclusive(rank as usize).then_some(())
+}
+
+#[inline(always)]
+pub unsafe fn unlock(rank: c_int, win: MPI_Win) -> Option<()> {
+    // SAFETY: the contracts are the same.
+    unsafe { window(win) }?.try_unlock(rank as usize).then_some(())
+}
+
+#[inline(always)]
 pub unsafe fn flush(rank: c_int, win: MPI_Win) -> Option<()> {
     // SAFETY: the contracts are the same.
     unsafe { window(win) }?.try_flush(rank as usize).then_some(())

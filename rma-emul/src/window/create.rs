@@ -183,7 +183,14 @@ impl Window {
             true => Atomicity::CpuWords,
         };
         let all_direct = all(MAPS_ALL | MAPPABLE);
-        let target = |card: &Card| Target { unit: card.unit as usize, ..Target::default() };
+        let target = |card: &Card| {
+            let unit = card.unit as usize;
+            Target {
+                unit,
+                last_disp: card.len().checked_div(unit).unwrap_or(0),
+                ..Target::default()
+            }
+        };
         Self {
             targets: cards.iter().map(target).collect(),
             access: Default::default(),

@@ -11,6 +11,8 @@ use farside_transport::memory;
 
 use super::apply::{Held, is_word};
 use super::control::Block;
+use super::epoch::Epoch;
+use super::lock;
 use super::route::Target;
 use super::{Atomicity, Window};
 use crate::datatype::Element;
@@ -21,11 +23,14 @@ impl Window {
     #[inline(always)]
     fn direct(&self, rank: usize, disp: isize, len: usize) -> Option<(&Target, *mut u8)> {
         let target = self.targets.get(rank)?;
-        // A negative displacement becomes one that no window reaches.
-        let offset = (disp as usize).checked_mul(target.unit)?;
-        let inside = offset.checked_add(len)? <= target.reach.load(Acquire);
-        (inside && self.is_open(target))
-            .then(|| (target, target.base.load(Relaxed).wrapping_add(offset)))
+        // A negative displacement fails here too. After it nothing overflows, as neither a window
+        // nor a buffer exceeds `isize::MAX` bytes.
+        if disp as usize > target.last_disp {
+            return None;
+        }
+        let offset = disp as usize * target.unit;
+        let allowed = offset + len <= target.reach.load(Acquire) && self.is_open(target);
+        allowed.then(|| (target, target.base.load(Relaxed).wrapping_add(offset)))
     }
 
     /// [`put`](Self::put) of `len` contiguous bytes.
@@ -195,6 +200,45 @@ impl Window {
         };
         // SAFETY: the caller lends `result` for one element.
         result.inspect(|&result| unsafe { memory::store_word(result, size, old) });
+        true
+    }
+
+    /// `rank`, with the control blocks of the gate and of its lock, if no lock on it needs the engine.
+    #[inline(always)]
+    fn lockable(&self, rank: usize) -> Option<(&Target, [Block; 2])> {
+        let target = self.targets.get(rank).filter(|_| self.all_direct)?;
+        let (gate, own) =
+            (self.targets.get(lock::MASTER)?.control.load(Acquire), target.control.load(Acquire));
+        // SAFETY: only `open_route` stores there, the address of a block of this window.
+        Some((target, unsafe { [Block::at(gate)?, Block::at(own)?] }))
+    }
+
+    /// [`lock`](Self::lock) with [`Lock::Exclusive`](super::Lock::Exclusive), if nobody contends.
+    #[inline(always)]
+    pub fn try_lock_exclusive(&self, rank: usize) -> bool {
+        let Some((target, blocks)) = self.lockable(rank) else { return false };
+        if self.access.get() != Epoch::NONE || !self.claim(target) {
+            return false;
+        }
+        if !lock::try_lock_exclusive(blocks) {
+            target.epoch.set(Epoch::NONE);
+            return false;
+        }
+        self.count_locks(1);
+        target.epoch.set(Epoch::EXCLUSIVE);
+        true
+    }
+
+    /// [`unlock`](Self::unlock) of an exclusive lock.
+    #[inline(always)]
+    pub fn try_unlock(&self, rank: usize) -> bool {
+        let Some((target, blocks)) = self.lockable(rank) else { return false };
+        if target.epoch.get() != Epoch::EXCLUSIVE {
+            return false;
+        }
+        target.epoch.set(Epoch::NONE);
+        self.count_locks(-1);
+        lock::unlock_exclusive_mapped(blocks);
         true
     }
 

@@ -4,11 +4,12 @@
 //! they came. `lock_all` takes none of them. It passes a gate at rank 0 instead, which exclusive
 //! lockers pass too, and which lets in any number of one kind but never both kinds.
 
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use farside_transport::{Atomic, AtomicOp, Scalar};
 
-use super::control::Word;
+use super::control::{Block, Word};
 use crate::Result;
 
 /// Tickets count writers in the low half and readers in the high one. Both words see the same
@@ -20,7 +21,7 @@ const READER: u64 = 1 << 32;
 const PATIENCE: Duration = Duration::from_millis(2);
 
 /// The rank whose gate is used.
-const MASTER: usize = 0;
+pub(super) const MASTER: usize = 0;
 
 /// One of the counts in the gate word.
 #[derive(Clone, Copy)]
@@ -50,9 +51,6 @@ pub(super) trait Words {
 
     /// Adds to `word`, sooner or later.
     fn add(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
-
-    /// As [`add`](Self::add), for a word that nobody else changes until this has.
-    fn add_alone(&self, rank: usize, word: Word, amount: u64) -> Result<()>;
 
     /// Waits until `word` no longer holds `seen`, or until `deadline`, and returns what it holds.
     fn await_change(
@@ -93,13 +91,37 @@ pub(super) fn lock_exclusive(words: &impl Words, rank: usize, holding: bool) -> 
 /// The first half of an exclusive unlock, which can travel behind the epoch's operations.
 #[inline(always)]
 pub(super) fn unlock_exclusive(words: &impl Words, rank: usize) -> Result<()> {
-    words.add_alone(rank, Word::SERVED, WRITER)
+    words.add(rank, Word::SERVED, WRITER)
 }
 
 /// The second half, for when the operations are complete.
 #[inline(always)]
 pub(super) fn leave_gate_exclusive(words: &impl Words) -> Result<()> {
     words.add(MASTER, Word::GATE, Count::EXCLUSIVE.one.wrapping_neg())
+}
+
+/// [`lock_exclusive`] on mapped blocks, unless that would wait: then it leaves them as they were.
+#[inline(always)]
+pub(super) fn try_lock_exclusive([master, target]: [Block; 2]) -> bool {
+    let gate = master.word(Word::GATE).fetch_add(Count::EXCLUSIVE.one, AcqRel);
+    let served = target.word(Word::SERVED).load(Acquire);
+    let (tickets, next) = (target.word(Word::TICKETS), served.wrapping_add(WRITER));
+    let locked = Count::ALL.is_zero(gate)
+        && Count::QUEUED.is_zero(gate)
+        && tickets.compare_exchange(served, next, AcqRel, Relaxed).is_ok();
+    if !locked {
+        master.word(Word::GATE).fetch_sub(Count::EXCLUSIVE.one, AcqRel);
+    }
+    locked
+}
+
+/// Both halves of an exclusive unlock, on mapped blocks. Nobody else changes the served count while
+/// a writer holds the lock.
+#[inline(always)]
+pub(super) fn unlock_exclusive_mapped([master, target]: [Block; 2]) {
+    let served = target.word(Word::SERVED);
+    served.store(served.load(Relaxed).wrapping_add(WRITER), Release);
+    master.word(Word::GATE).fetch_sub(Count::EXCLUSIVE.one, AcqRel);
 }
 
 pub(super) fn lock_all(words: &impl Words) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Passive-target epochs: lock and unlock.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::{Duration, Instant};
 
 use farside_transport::{Atomic, memory};
@@ -35,6 +35,9 @@ impl Window {
     /// served in the order in which they arrive.
     #[inline]
     pub fn lock(&self, rank: usize, kind: Lock) -> Result<()> {
+        if kind == Lock::Exclusive && self.try_lock_exclusive(rank) {
+            return Ok(());
+        }
         let open = || {
             let target = self.check_rank(rank)?;
             if self.access.get() != Epoch::NONE {
@@ -63,6 +66,9 @@ impl Window {
     /// unlocked even if the target refused one of them.
     #[inline]
     pub fn unlock(&self, rank: usize) -> Result<()> {
+        if self.try_unlock(rank) {
+            return Ok(());
+        }
         let close = || {
             let target = self.check_rank(rank)?;
             let epoch = target.epoch.get();
@@ -241,16 +247,6 @@ impl Words for Window {
             }
             None => self.add_remotely(rank, sum(word, amount)),
         }
-    }
-
-    #[inline(always)]
-    fn add_alone(&self, rank: usize, word: Word, amount: u64) -> Result<()> {
-        let Some(block) = self.lock_words(rank)? else {
-            return self.add_remotely(rank, sum(word, amount));
-        };
-        let word = block.word(word);
-        word.store(word.load(Relaxed).wrapping_add(amount), Release);
-        Ok(())
     }
 
     fn deadline(&self, patience: Duration) -> Option<Instant> {

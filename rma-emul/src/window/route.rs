@@ -13,6 +13,7 @@ use crate::engine::Engine;
 
 /// What the fast paths read of one target.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct Target {
     /// The bytes at `base` that this CPU can reach: none until the route is known to be direct.
     /// It is stored last, and publishes the two pointers.
@@ -21,6 +22,8 @@ pub(super) struct Target {
     /// The target's control block, once it is known to be mapped.
     pub(super) control: AtomicPtr<u8>,
     pub(super) unit: usize,
+    /// The highest displacement inside its memory.
+    pub(super) last_disp: usize,
     pub(super) epoch: epoch::Shared,
     pub(super) route: OnceLock<Box<Route>>,
 }

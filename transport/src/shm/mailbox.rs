@@ -1,8 +1,8 @@
 //! The start of a rank's arena: whether it is asleep, and which peers have begun to write to it.
 #![allow(unsafe_code)]
 
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicU64, compiler_fence};
 
 use memmap2::MmapRaw;
 
@@ -65,12 +65,20 @@ impl Mailbox {
         self.word(SLEEP).store(AWAKE, Relaxed);
     }
 
-    /// For a writer, after it has published a message. With the fence in `fall_asleep`, either the
-    /// owner sees the message or this sees the owner asleep. Only one writer is told to wake it.
+    /// For a writer, after it has published a message. Only one writer is told to wake the owner.
+    ///
+    /// With the fence in `fall_asleep`, either the owner sees an urgent message or this sees the
+    /// owner asleep. A quiet one is spared the fence, which would stall until the message's line
+    /// has crossed between cores. So an owner that sleeps for those must look again by itself.
     #[inline]
     pub(super) fn needs_waking(&self, urgency: Urgency) -> bool {
-        memory::full_fence();
-        let least = if urgency == Urgency::Urgent { WAKE_IF_URGENT } else { WAKE_ALWAYS };
+        let least = if urgency == Urgency::Urgent {
+            memory::full_fence();
+            WAKE_IF_URGENT
+        } else {
+            compiler_fence(SeqCst);
+            WAKE_ALWAYS
+        };
         self.word(SLEEP).load(Relaxed) >= least && self.word(SLEEP).swap(AWAKE, Relaxed) != AWAKE
     }
 }

@@ -33,6 +33,8 @@ const ALLOCATED: u64 = 1;
 const REGISTERED: u64 = 0;
 /// Below this, two copies through a ring beat one by the kernel.
 const KERNEL_COPY_FROM: usize = 32 * 1024;
+/// The longest that a quiet message waits if it is sent at the instant that its receiver falls asleep.
+const QUIET_LOOK: Duration = Duration::from_millis(20);
 const CONNECT_LIMIT: Duration = Duration::from_secs(120);
 
 /// The `shm` backend.
@@ -332,6 +334,9 @@ unsafe impl Transport for Shm {
     fn arm(&mut self, interest: Interest, sleep: &mut Sleep) -> Result<()> {
         self.read_socket()?;
         self.mailbox.fall_asleep(interest);
+        if interest != Interest::Urgent {
+            sleep.at_most(QUIET_LOOK);
+        }
         sleep.watch(self.socket.descriptor().as_raw_fd());
         if self.mailbox.arrivals() != self.arrivals_seen
             || self.readers.iter().any(|(_, reader)| reader.peek().is_some())

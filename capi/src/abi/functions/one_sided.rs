@@ -90,7 +90,7 @@ functions! {
     #[hot]
     fn MPI_Win_lock(
         lock_type: c_int, rank: c_int, assert: c_int, win: MPI_Win,
-    ) on win => epoch::lock;
+    ) on win => epoch::lock, fast fast::lock;
     fn MPI_Win_lock_all(assert: c_int, win: MPI_Win) on win => epoch::lock_all;
     fn MPI_Win_post(group: MPI_Group, assert: c_int, win: MPI_Win) on win => epoch::post;
     fn MPI_Win_set_info(win: MPI_Win, info: MPI_Info) on win => window::set_info;
@@ -103,7 +103,7 @@ functions! {
     fn MPI_Win_sync(win: MPI_Win) on win => epoch::sync;
     fn MPI_Win_test(win: MPI_Win, flag: *mut c_int) on win => epoch::test;
     #[hot]
-    fn MPI_Win_unlock(rank: c_int, win: MPI_Win) on win => epoch::unlock;
+    fn MPI_Win_unlock(rank: c_int, win: MPI_Win) on win => epoch::unlock, fast fast::unlock;
     fn MPI_Win_unlock_all(win: MPI_Win) on win => epoch::unlock_all;
     fn MPI_Win_wait(win: MPI_Win) on win => epoch::wait;
 }
