@@ -187,7 +187,7 @@ impl Runtime {
             let stepped = loop {
                 polls -= 1;
                 match shared.step(&mut state) {
-                    Ok(false) if polls > 0 => {}
+                    Ok(false) if polls > 0 => std::hint::spin_loop(),
                     stepped => break stepped,
                 }
             };
@@ -207,8 +207,10 @@ impl Runtime {
                 }
                 pause => {
                     drop(state);
-                    if pause.is_some_and(|pause| !matches!(pause, Pause::Spin)) {
-                        std::thread::yield_now();
+                    match pause {
+                        Some(Pause::Spin) => std::hint::spin_loop(),
+                        Some(_) => std::thread::yield_now(),
+                        None => {}
                     }
                     shared.lock()
                 }
