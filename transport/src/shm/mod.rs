@@ -146,8 +146,10 @@ impl Shm {
             (None, Some(process)) => {
                 // SAFETY: the piece was checked to lie inside the region that its owner exposed;
                 // the caller lends `here`.
-                unsafe { copy::by_kernel(direction, here, process, address + offset as u64) }
-                    .map_err(|why| Error::os(format_args!("reach rank {rank}'s memory"), why))
+                unsafe {
+                    copy::between_processes(direction, here, process, address + offset as u64)
+                }
+                .map_err(|why| Error::os(format_args!("reach rank {rank}'s memory"), why))
             }
             (None, None) => Err(Error::new(
                 ErrorKind::Unsupported,
