@@ -23,7 +23,8 @@ fn a_binary_built_for_mpich_runs_on_both_libraries() {
         command
     };
     let outcome = hydra().env("LD_LIBRARY_PATH", mpich.join("lib")).run();
-    assert_eq!(outcome.sorted_lines(), ["MPICH"; 2]);
+    // MPICH does not buffer output, so one rank's word can come before the other's newline.
+    assert_eq!(outcome.success().replace('\n', ""), "MPICHMPICH");
 
     let prefix = farside().args(["cc", "--print-prefix"]).run();
     let ours = format!("{}/lib", prefix.success().trim_end());
