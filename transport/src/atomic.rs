@@ -27,8 +27,7 @@ impl Scalar {
         }
     }
 
-    /// Whether it is a floating-point type.
-    pub fn is_float(self) -> bool {
+    pub(crate) fn is_float(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
     }
 }

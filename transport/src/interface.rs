@@ -1,12 +1,10 @@
 //! The seam between Farside and whatever moves its bytes.
 #![allow(unsafe_code)]
 
-use std::os::fd::RawFd;
-use std::time::Duration;
-
-use smallvec::SmallVec;
-
-use crate::{Atomic, AtomicOp, Error, Key, LocalSpan, Region, Remote, RemoteSpan, Result, Scalar};
+use crate::{
+    Atomic, AtomicOp, Error, Interest, Key, LocalSpan, Region, Remote, RemoteSpan, Result, Scalar,
+    Sleep,
+};
 
 /// A process's number in its job, from zero.
 pub type Rank = usize;
@@ -64,7 +62,8 @@ pub struct Caps {
     pub max_spans: usize,
     /// Transfers shorter than this are cheaper packed into messages than posted one by one.
     pub pack_below: usize,
-    /// The peer's [allocated](Transport::allocate) memory is mapped here on import.
+    /// The peer's [allocated](Transport::allocate) memory is mapped here on import. Only `shm` can
+    /// say so.
     pub maps_memory: bool,
     /// Put and get reach the peer's [registered](Transport::register) memory too.
     pub reaches_registered: bool,
@@ -129,6 +128,7 @@ impl Direction {
     ///
     /// # Safety
     /// `local` stays valid, and for a get writable, until local completion.
+    #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn post(
         self,
@@ -208,45 +208,6 @@ pub enum Urgency {
     Urgent,
 }
 
-/// What should end a sleep. A backend may wake for more than was asked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Interest {
-    /// Completions, urgent messages, and whatever else a peer needs this rank to poll for.
-    Urgent,
-    /// Quiet messages too.
-    Everything,
-}
-
-/// How to sleep until there is something to poll. Each backend in use adds its part.
-#[derive(Debug, Default)]
-pub struct Sleep {
-    descriptors: SmallVec<[RawFd; 2]>,
-    limit: Option<Duration>,
-}
-
-impl Sleep {
-    /// End the sleep when `descriptor`, which lives as long as its transport, is readable.
-    pub fn watch(&mut self, descriptor: RawFd) {
-        self.descriptors.push(descriptor);
-    }
-
-    /// End the sleep after `limit` at the latest. Zero says that there is work already.
-    pub fn at_most(&mut self, limit: Duration) {
-        self.limit = Some(self.limit.map_or(limit, |earlier| earlier.min(limit)));
-    }
-
-    /// The descriptors to watch.
-    pub fn descriptors(&self) -> &[RawFd] {
-        &self.descriptors
-    }
-
-    /// The longest the sleep may last.
-    pub fn limit(&self) -> Option<Duration> {
-        self.limit
-    }
-}
-
 /// One rank's endpoint: one-sided operations and small messages towards any rank of the job,
 /// itself included.
 ///
@@ -259,8 +220,7 @@ impl Sleep {
 /// # Safety
 /// An implementation touches a local buffer only between accepting an operation and reporting its
 /// local completion (or being dropped), and lets peers touch a region only inside its bounds and
-/// until it is released. An allocated region stays valid until then, and a [`Remote`] that it calls
-/// mapped is valid for its whole length as long as it lives.
+/// until it is released. An allocated region stays valid until then.
 pub unsafe trait Transport: Send {
     /// For people: `shm`, `ofi (tcp;ofi_rxm)`.
     fn name(&self) -> &str;

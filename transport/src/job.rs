@@ -67,6 +67,7 @@ impl Job {
 
     /// Takes the place of [`join`](Self::join) on a rank that cannot join, so that the others fail
     /// with its reason instead of waiting. Returns `why`.
+    #[doc(hidden)]
     pub fn refuse(launcher: Result<Box<dyn Bootstrap>>, why: Error) -> Error {
         // Whatever else goes wrong, `why` is the first thing to put right.
         let _ = launcher.and_then(|mut launcher| {
@@ -78,6 +79,7 @@ impl Job {
 
     /// [`join`](Self::join), with `network` to open the backend that `settings` name, or the one
     /// between machines if they name none.
+    #[doc(hidden)]
     pub fn join_over(
         launcher: Box<dyn Bootstrap>,
         settings: &Settings,

@@ -1,11 +1,16 @@
 //! Bytes between processes: the [`Transport`] trait and its backends.
+//!
+//! The modules `bootstrap`, `memory` and `placement` are public so that Farside's own crates can share
+//! them, and may change in any release.
 
 pub mod bootstrap;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+#[doc(hidden)]
 pub mod console;
 pub mod endpoint;
 pub mod memory;
+#[doc(hidden)]
 pub mod mixed;
 pub mod ofi;
 pub mod placement;
@@ -20,16 +25,18 @@ mod job;
 mod limits;
 mod region;
 mod settings;
+mod sleep;
 mod system;
 
 pub use atomic::{Atomic, AtomicOp, Scalar};
 pub use error::{Error, ErrorKind, Result};
 pub use interface::{
-    Caps, Direction, Event, Identity, Interest, LinkEvent, Post, Posted, Rank, Sleep, Ticket,
-    Transport, Urgency,
+    Caps, Direction, Event, Identity, LinkEvent, Post, Posted, Rank, Ticket, Transport, Urgency,
 };
 pub use job::Job;
-pub use region::{Key, LocalSpan, Mapping, Region, Remote, RemoteSpan};
+pub use region::{Key, LocalSpan, Region, Remote, RemoteSpan};
 pub use settings::{Accumulate, Backend, Check, Seed, Settings};
-pub use system::memory_of_machine;
+pub use sleep::{Interest, Sleep};
 use system::random_word;
+#[doc(hidden)]
+pub use system::{map_zeros, memory_of_machine};

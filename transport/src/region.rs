@@ -49,8 +49,7 @@ pub struct Key {
 }
 
 impl Key {
-    /// The key of a region of `len` bytes. `words` mean what the backend likes.
-    pub fn new(len: usize, words: [u64; 2]) -> Self {
+    fn new(len: usize, words: [u64; 2]) -> Self {
         Self { len: len as u64, words, other: [0; 2] }
     }
 
@@ -85,7 +84,8 @@ pub struct Region {
 }
 
 impl Region {
-    /// For backends: `id` is theirs, to find the region again on release.
+    /// For backends: `words` go into its key and mean what they like, and `id` finds the region
+    /// again on release.
     pub fn new(memory: LocalSpan, words: [u64; 2], id: u64) -> Self {
         Self::with_key(memory, Key::new(memory.len, words), id)
     }
@@ -110,22 +110,12 @@ impl Region {
     }
 }
 
-/// A peer's memory, mapped into this process for as long as any clone lives.
-#[derive(Clone, Debug)]
-pub struct Mapping(Arc<MmapRaw>);
-
-impl From<MmapRaw> for Mapping {
-    fn from(map: MmapRaw) -> Self {
-        Self(Arc::new(map))
-    }
-}
-
 /// A peer's region, ready for put, get and atomics.
 #[derive(Clone, Debug)]
 pub struct Remote {
     peer: Rank,
     key: Key,
-    mapping: Option<Mapping>,
+    mapping: Option<Arc<MmapRaw>>,
 }
 
 impl Remote {
@@ -134,12 +124,12 @@ impl Remote {
         Self { peer, key, mapping: None }
     }
 
-    /// For backends: a region that loads and stores reach too.
+    /// A region that loads and stores reach too.
     ///
     /// # Panics
     /// If `mapping` is shorter than the region.
-    pub fn mapped(peer: Rank, key: Key, mapping: Mapping) -> Self {
-        assert!(mapping.0.len() >= key.region_len(), "a mapping covers its region");
+    pub(crate) fn mapped(peer: Rank, key: Key, mapping: Arc<MmapRaw>) -> Self {
+        assert!(mapping.len() >= key.region_len(), "a mapping covers its region");
         Self { peer, key, mapping: Some(mapping) }
     }
 
@@ -155,11 +145,11 @@ impl Remote {
 
     /// The region's first byte, if it is mapped here. Touch it through [`crate::memory`] only.
     pub fn base(&self) -> Option<*mut u8> {
-        self.mapping.as_ref().map(|mapping| mapping.0.as_mut_ptr())
+        self.mapping.as_ref().map(|mapping| mapping.as_mut_ptr())
     }
 
     /// Checks that `span` lies inside the region.
-    pub fn check(&self, span: RemoteSpan) -> Result<()> {
+    pub(crate) fn check(&self, span: RemoteSpan) -> Result<()> {
         let (len, end) = (self.key.region_len(), span.offset as u128 + span.len as u128);
         if end <= len as u128 {
             return Ok(());

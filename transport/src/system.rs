@@ -20,7 +20,7 @@ pub fn memory_of_machine() -> u64 {
 }
 
 /// Maps `len` private bytes, or one page for none.
-pub(crate) fn map_zeros(len: usize) -> Result<MmapRaw> {
+pub fn map_zeros(len: usize) -> Result<MmapRaw> {
     let memory = MmapOptions::new().len(len.max(1)).map_anon();
     memory.map(MmapRaw::from).map_err(|cause| Error::os(format_args!("map {len} bytes"), cause))
 }

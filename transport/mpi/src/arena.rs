@@ -2,8 +2,8 @@
 //!
 //! Open MPI attaches at most 32 or 64 regions, so each new block is as large as all the others.
 
-use farside_transport::{Error, ErrorKind, LocalSpan, Result, memory_of_machine};
-use memmap2::{MmapOptions, MmapRaw};
+use farside_transport::{Error, ErrorKind, LocalSpan, Result, map_zeros, memory_of_machine};
+use memmap2::MmapRaw;
 use mpi_sys::{MPI_Aint, MPI_Win};
 use range_alloc::RangeAllocator;
 
@@ -77,8 +77,7 @@ impl Arena {
     fn grow(&mut self, least: usize) -> Result<()> {
         let attached: usize = self.blocks.iter().map(|block| block.memory.len()).sum();
         let len = least.max(attached.clamp(FIRST_BLOCK, MOST_SPARE));
-        let memory = MmapOptions::new().len(len).map_anon().map(MmapRaw::from);
-        let memory = memory.map_err(|why| Error::os(format_args!("map {len} bytes"), why))?;
+        let memory = map_zeros(len)?;
         let base = memory.as_mut_ptr().cast();
         // SAFETY: the block is kept for as long as it is attached, and overlaps no other.
         let address = unsafe {

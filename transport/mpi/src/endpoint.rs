@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use farside_transport::{
     Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Interest, Key, LocalSpan, Post, Posted, Rank,
-    Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket, Transport, Urgency,
+    Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket, Transport, Urgency, console,
 };
 use mpi_sys::MPI_Aint;
 
@@ -190,7 +190,7 @@ impl Drop for Endpoint {
             && let Err(error) = state.parts.one_sided.finish_all()
         {
             // Going on would hand back buffers that MPI may still write.
-            eprintln!("farside: {error}");
+            console::tell(&format!("farside: {error}\n"));
             std::process::abort();
         }
     }

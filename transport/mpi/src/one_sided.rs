@@ -184,13 +184,9 @@ impl OneSided {
         Ok(Some(Event::Completed { ticket, outcome: Ok(()) }))
     }
 
-    pub(crate) fn is_idle(&self) -> bool {
-        self.pending.is_empty()
-    }
-
     /// Waits until MPI has done with every buffer.
     pub(crate) fn finish_all(&mut self) -> Result<()> {
-        while !self.is_idle() {
+        while !self.pending.is_empty() {
             self.poll()?;
         }
         Ok(())

@@ -1,6 +1,8 @@
 //! Atomics.
 
-use super::member::{Buffer, Kind, Member, assert_holds, part, read, write};
+use super::buffer::{Buffer, assert_holds, part, read, write};
+use super::member::Member;
+use super::window::Kind;
 use crate::{Atomic, AtomicOp, ErrorKind, Post, Scalar, Ticket};
 
 /// What an element holds and what is applied to it: signs, wrapping, and both orders.

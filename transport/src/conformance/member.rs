@@ -10,104 +10,16 @@ use bytemuck::Pod;
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 use super::Check;
+use super::buffer::{Buffer, part, read};
 use super::team::Team;
 use crate::{
-    Atomic, Caps, Event, Interest, LocalSpan, Post, Posted, Rank, Region, Remote, RemoteSpan,
-    Result, Sleep, Ticket, Transport, Urgency, memory,
+    Atomic, Caps, Event, Interest, LocalSpan, Post, Posted, Rank, Remote, RemoteSpan, Result,
+    Sleep, Ticket, Transport, Urgency,
 };
 
 /// The longest that anything may take.
 pub(super) const PATIENCE: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_micros(100);
-
-/// Bytes that a transport may be touching. A failed check leaks them, as it may still be.
-pub(super) struct Buffer(LocalSpan);
-
-impl Buffer {
-    /// A copy of `bytes`, aligned for any element.
-    pub(super) fn new(bytes: &[u8]) -> Self {
-        let words = Box::into_raw(vec![0u64; bytes.len().div_ceil(8)].into_boxed_slice());
-        let buffer = Self(LocalSpan::new(words.cast(), bytes.len()));
-        write(buffer.0, bytes);
-        buffer
-    }
-
-    pub(super) fn all(&self) -> LocalSpan {
-        self.0
-    }
-}
-
-impl Drop for Buffer {
-    fn drop(&mut self) {
-        if !thread::panicking() {
-            let words = std::ptr::slice_from_raw_parts_mut(
-                self.0.base.cast::<u64>(),
-                self.0.len.div_ceil(8),
-            );
-            // SAFETY: `new` allocated these words, and checks wait for their operations.
-            drop(unsafe { Box::from_raw(words) });
-        }
-    }
-}
-
-// Every span in this suite is a `Buffer` or a region, or part of one, and checks keep those until
-// all ranks have done with them. That is the proof of each `unsafe` block that cites "live spans".
-
-pub(super) fn part(span: LocalSpan, offset: usize, len: usize) -> LocalSpan {
-    assert!(offset + len <= span.len);
-    LocalSpan::new(span.base.wrapping_add(offset), len)
-}
-
-pub(super) fn read(span: LocalSpan) -> Vec<u8> {
-    let mut bytes = vec![0; span.len];
-    // SAFETY: live spans.
-    unsafe { memory::copy(bytes.as_mut_ptr(), span.base, span.len) };
-    bytes
-}
-
-pub(super) fn write(span: LocalSpan, bytes: &[u8]) {
-    assert_eq!(span.len, bytes.len());
-    // SAFETY: live spans.
-    unsafe { memory::copy(span.base, bytes.as_ptr(), span.len) };
-}
-
-/// `len` bytes that depend on `seed`.
-pub(super) fn noise(seed: usize, len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(seed as u64).fill(&mut bytes);
-    bytes
-}
-
-#[track_caller]
-pub(super) fn assert_holds(span: LocalSpan, expected: &[u8], what: impl std::fmt::Display) {
-    assert_eq!(span.len, expected.len());
-    if let Some(at) = read(span).iter().zip(expected).position(|(a, b)| a != b) {
-        panic!("{what}: byte {at} of {} is wrong", span.len);
-    }
-}
-
-/// How memory came to be exposed.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
-    Allocated,
-    Registered,
-}
-
-/// A region on every rank.
-pub(super) struct Window {
-    pub(super) remotes: Vec<Remote>,
-    /// Where each rank's region lies in that rank's process.
-    addresses: Vec<usize>,
-    region: Region,
-    _buffer: Option<Buffer>,
-}
-
-impl Window {
-    /// This rank's part.
-    pub(super) fn memory(&self) -> LocalSpan {
-        self.region.memory()
-    }
-}
 
 pub(super) struct Member<'a> {
     pub(super) rank: Rank,
@@ -115,7 +27,7 @@ pub(super) struct Member<'a> {
     transport: &'a mut dyn Transport,
     /// Those that polling has brought, with their senders.
     pub(super) messages: VecDeque<(Rank, Vec<u8>)>,
-    team: &'a dyn Team,
+    pub(super) team: &'a dyn Team,
     /// The check is over, and ranks may be gone.
     pub(super) has_left: bool,
     meetings: usize,
@@ -281,81 +193,6 @@ impl<'a> Member<'a> {
     /// Collective: whether `holds` on every rank.
     pub(super) fn everywhere(&mut self, holds: bool) -> bool {
         !self.share(u8::from(holds)).contains(&0)
-    }
-
-    /// The kinds of memory that put and get reach between all ranks.
-    pub(super) fn kinds(&mut self) -> &'static [Kind] {
-        let reaches = (0..self.size).all(|peer| self.caps(peer).reaches_registered);
-        let kinds = &[Kind::Allocated, Kind::Registered];
-        if self.everywhere(reaches) { kinds } else { &kinds[..1] }
-    }
-
-    /// Collective: a window that starts with `contents` on this rank.
-    pub(super) fn window(&mut self, kind: Kind, contents: &[u8]) -> Window {
-        if kind == Kind::Allocated {
-            let region = self.transport().allocate(contents.len()).unwrap();
-            write(region.memory(), contents);
-            return self.window_of(region);
-        }
-        let buffer = Buffer::new(contents);
-        // SAFETY: the window keeps the buffer until the region is released.
-        let region = unsafe { self.transport().register(buffer.all()) }.unwrap();
-        Window { _buffer: Some(buffer), ..self.window_of(region) }
-    }
-
-    pub(super) fn window_of(&mut self, region: Region) -> Window {
-        let (keys, addresses) =
-            (self.share(region.key()), self.share(region.memory().base.expose_provenance()));
-        let import = |(peer, key)| self.transport().import(peer, key).unwrap();
-        Window {
-            remotes: keys.into_iter().enumerate().map(import).collect(),
-            addresses,
-            region,
-            _buffer: None,
-        }
-    }
-
-    /// The first `len` bytes at `peer`, if they can be reached behind the transport's back.
-    fn backstage(&self, window: &Window, peer: Rank, len: usize) -> Option<LocalSpan> {
-        assert!(len <= window.remotes[peer].key().region_len());
-        let base = std::ptr::with_exposed_provenance(window.addresses[peer]);
-        (peer == self.rank || self.team.is_one_process()).then(|| LocalSpan::new(base, len))
-    }
-
-    /// Checks that `peer`'s region starts with `expected`.
-    #[track_caller]
-    pub(super) fn assert_at(
-        &mut self,
-        window: &Window,
-        peer: Rank,
-        expected: &[u8],
-        what: impl std::fmt::Display,
-    ) {
-        if let Some(memory) = self.backstage(window, peer, expected.len()) {
-            return assert_holds(memory, expected, what);
-        }
-        let (copy, step) = (Buffer::new(&vec![0; expected.len()]), self.caps(peer).max_transfer);
-        for offset in (0..expected.len()).step_by(step) {
-            let there = RemoteSpan { offset, len: step.min(expected.len() - offset) };
-            self.get(&[part(copy.all(), offset, there.len)], &window.remotes[peer], &[there]);
-        }
-        assert_holds(copy.all(), expected, what);
-    }
-
-    /// Makes `peer`'s region start with a few `bytes`.
-    pub(super) fn set_at(&mut self, window: &Window, peer: Rank, bytes: &[u8]) {
-        if let Some(memory) = self.backstage(window, peer, bytes.len()) {
-            return write(memory, bytes);
-        }
-        let (buffer, there) = (Buffer::new(bytes), RemoteSpan { offset: 0, len: bytes.len() });
-        self.put(&[buffer.all()], &window.remotes[peer], &[there]);
-        self.flush(peer);
-    }
-
-    /// Collective.
-    pub(super) fn free(&mut self, window: Window) {
-        self.barrier();
-        self.transport().release(window.region);
     }
 
     /// Posts until the operation is accepted, and returns its ticket if it is pending.

@@ -2,7 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::member::{Buffer, Kind, Member, PATIENCE, noise};
+use super::buffer::{Buffer, noise};
+use super::member::{Member, PATIENCE};
+use super::window::Kind;
 use crate::{Interest, Posted, Rank, RemoteSpan, Urgency};
 
 /// The message that has `number` earlier ones from `sender`. Long and short ones alternate, so that

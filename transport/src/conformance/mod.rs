@@ -11,11 +11,13 @@
 #![allow(unsafe_code)]
 
 mod atomics;
+mod buffer;
 mod member;
 mod messages;
 mod regions;
 mod team;
 mod transfers;
+mod window;
 
 use std::sync::mpsc;
 use std::thread;

@@ -2,7 +2,9 @@
 
 use memmap2::MmapOptions;
 
-use super::member::{Buffer, Kind, Member, assert_holds, noise, part, write};
+use super::buffer::{Buffer, assert_holds, noise, part, write};
+use super::member::Member;
+use super::window::Kind;
 use crate::{
     Atomic, AtomicOp, Caps, ErrorKind, LocalSpan, Post, Posted, RemoteSpan, Result, Scalar, Ticket,
     Urgency,

@@ -2,7 +2,9 @@
 
 use fastrand::Rng;
 
-use super::member::{Buffer, Kind, Member, assert_holds, noise, part, read, write};
+use super::buffer::{Buffer, assert_holds, noise, part, read, write};
+use super::member::Member;
+use super::window::Kind;
 use crate::{Atomic, AtomicOp, Post, RemoteSpan, Scalar};
 
 /// Around the lengths at which backends change protocol.

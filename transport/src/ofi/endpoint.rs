@@ -10,7 +10,8 @@ use std::rc::Rc;
 use farside_libfabric_sys as sys;
 
 use super::library::Library;
-use super::provider::{Entry, Info, Traits};
+use super::provider::{Entry, Info};
+use super::traits::Traits;
 use super::{messages, slingshot, slots};
 use crate::{Error, ErrorKind, Result};
 

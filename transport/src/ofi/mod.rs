@@ -10,22 +10,23 @@ mod messages;
 mod peer;
 mod progress;
 mod provider;
+mod regions;
 mod registration;
 mod slingshot;
 mod slots;
 mod startup;
 mod survey;
+mod traits;
 mod transfers;
 
 use std::collections::VecDeque;
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use farside_libfabric_sys as sys;
-use memmap2::MmapRaw;
 use slab::Slab;
 
 use self::atomics::AtomicSupport;
+#[doc(hidden)]
 pub use self::choice::Choice;
 use self::endpoint::Endpoint;
 use self::library::Library;
@@ -33,15 +34,16 @@ use self::links::Links;
 use self::messages::{Arrival, Channel};
 use self::peer::Peer;
 use self::progress::Activity;
-use self::registration::Registration;
+use self::regions::Exposed;
 use self::slots::Slots;
 use self::startup::Startup;
+#[doc(hidden)]
 pub use self::survey::{Device, Survey, survey};
 use crate::system::map_zeros;
 use crate::{
     Atomic, AtomicOp, Caps, Direction, Error, ErrorKind, Event, Identity, Interest, Key, LinkEvent,
     LocalSpan, Post, Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket,
-    Transport, Urgency,
+    Transport, Urgency, console,
 };
 
 /// Which libfabric to use, and how.
@@ -65,13 +67,6 @@ impl From<&crate::Settings> for OfiOptions {
         let (provider, device, library) = (provider.clone(), device.clone(), libfabric.clone());
         Self { provider, device, library, atomics_optional: true }
     }
-}
-
-/// A region of ours. Fields close in order.
-struct Exposed {
-    /// An empty region has none.
-    registration: Option<Registration>,
-    _allocation: Option<MmapRaw>,
 }
 
 /// One rank's libfabric endpoint.
@@ -118,8 +113,7 @@ impl Ofi {
         let library = Library::load(options.library.as_deref())?;
         let (ofi, choice) = Self::open_in(library, identity, options)?;
         if let Some(warning) = choice.warning.filter(|_| identity.rank == 0) {
-            // A closed standard error is no reason to fail.
-            let _ = writeln!(io::stderr(), "farside: warning: {warning}");
+            console::tell(&format!("farside: warning: {warning}\n"));
         }
         Ok(ofi)
     }
@@ -189,26 +183,6 @@ impl Ofi {
             let why = format_args!("rank {peer} is not connected, in a job of {size}");
             Error::new(ErrorKind::Invalid, why)
         })
-    }
-
-    /// # Safety
-    /// `memory` is `allocation`, or valid until the region is released.
-    unsafe fn expose(&mut self, memory: LocalSpan, allocation: Option<MmapRaw>) -> Result<Region> {
-        // SAFETY: the registration closes on release, before the allocation is unmapped.
-        let register = |access| unsafe { self.endpoint.register(memory, access) };
-        let registration = if memory.len == 0 {
-            None
-        } else {
-            // A NIC pins pages for the access that is asked for, which read-only memory refuses.
-            let read_only = |error: Error| match (&allocation, error.kind()) {
-                (Some(_), _) | (_, ErrorKind::NoMemory) => Err(error),
-                _ => register(sys::FI_REMOTE_READ).map_err(|_| error),
-            };
-            Some(register(sys::FI_REMOTE_READ | sys::FI_REMOTE_WRITE).or_else(read_only)?)
-        };
-        let words = [registration.as_ref().map_or(0, Registration::key), memory.base.addr() as u64];
-        let id = self.regions.insert(Exposed { registration, _allocation: allocation });
-        Ok(Region::new(memory, words, id as u64))
     }
 }
 

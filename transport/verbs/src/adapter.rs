@@ -4,9 +4,9 @@
 use std::io;
 use std::rc::Rc;
 
-use farside_transport::{Error, LocalSpan, Result};
+use farside_transport::{Error, LocalSpan, Result, map_zeros};
 use ibverbs_sys::{self as sys, ibv_access_flags as Access};
-use memmap2::{MmapOptions, MmapRaw};
+use memmap2::MmapRaw;
 
 use crate::handle::{Handle, pinning_error};
 use crate::port::Port;
@@ -83,8 +83,7 @@ impl Adapter {
 
     /// Pins `len` new zeros, or one for none.
     pub(crate) fn allocate(self: &Rc<Self>, len: usize, access: Access) -> Result<Registration> {
-        let pages = MmapOptions::new().len(len.max(1)).map_anon().map(MmapRaw::from);
-        let pages = pages.map_err(|cause| Error::os(format_args!("map {len} bytes"), cause))?;
+        let pages = map_zeros(len)?;
         // SAFETY: the registration keeps the pages.
         let registration =
             unsafe { self.register(LocalSpan::new(pages.as_ptr(), pages.len()), access) };

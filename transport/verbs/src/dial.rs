@@ -5,13 +5,12 @@
 //! greetings, or four when both start at once. Datagrams can be lost, so whoever is waiting asks again.
 #![allow(unsafe_code)]
 
-use std::io::{self, Write};
-use std::mem;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
+use std::{io, mem};
 
 use bytemuck::{Pod, Zeroable};
-use farside_transport::{Error, ErrorKind, Rank, Result, memory, memory_of_machine};
+use farside_transport::{Error, ErrorKind, Rank, Result, console, memory, memory_of_machine};
 use ibverbs_sys::{self as sys, ibv_qp_attr_mask as Mask, ibv_qp_state as State};
 
 use crate::adapter::{Adapter, LOCAL_WRITE, Registration};
@@ -180,9 +179,9 @@ impl Verbs {
             }
             if !has_warned {
                 let (rank, most) = (self.rank, patience.as_secs());
-                let line = format!("farside: warning: rank {rank} waits up to {most} s: {why}\n");
-                // A closed standard error is no reason to fail.
-                let _ = io::stderr().write_all(line.as_bytes());
+                console::tell(&format!(
+                    "farside: warning: rank {rank} waits up to {most} s: {why}\n"
+                ));
             }
         }
         self.greet(peer, &card)

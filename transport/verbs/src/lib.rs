@@ -5,6 +5,7 @@
 
 mod adapter;
 mod batch;
+mod choice;
 mod connection;
 mod dial;
 mod endpoint;
@@ -15,6 +16,7 @@ mod one_sided;
 mod port;
 mod progress;
 mod queues;
+mod self_test;
 mod staging;
 #[cfg(test)]
 mod tests;
@@ -30,5 +32,5 @@ pub fn open(identity: &Identity, settings: &Settings) -> Result<Box<dyn Transpor
 
 /// For people: a line for each port of this machine, with its address or why it cannot be used.
 pub fn survey() -> Vec<String> {
-    port::survey()
+    choice::survey()
 }

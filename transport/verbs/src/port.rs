@@ -1,4 +1,4 @@
-//! The ports of this machine, and which of them a rank uses.
+//! The ports of this machine.
 #![allow(unsafe_code)]
 
 use std::fmt::{self, Display};
@@ -7,14 +7,10 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::{fs, io, slice};
 
-use farside_transport::{Error, ErrorKind, Identity, Result, placement};
 use ibverbs_sys::{self as sys, ibv_port_state};
 
 use crate::handle::{Handle, status, text};
 
-const NO_DEVICE: &str = "this machine has no InfiniBand or RoCE device. Check that `ibv_devinfo` lists \
-     one: it needs the adapter's kernel driver, ib_uverbs, /dev/infiniband and rdma-core's \
-     providers. Otherwise use the backend 'ofi'";
 /// The vendor that Soft-RoCE reports.
 const SOFT_ROCE: u32 = 0xff_ffff;
 /// `IBV_QPF_GRH_REQUIRED`, of a port's flags.
@@ -27,7 +23,7 @@ pub(crate) struct Device {
     pub(crate) context: Handle<sys::ibv_context>,
     pub(crate) limits: sys::ibv_device_attr,
     name: String,
-    sysfs: PathBuf,
+    pub(crate) sysfs: PathBuf,
 }
 
 impl Device {
@@ -68,7 +64,7 @@ pub(crate) struct Port {
     /// An index into its table of partition keys.
     pub(crate) partition: u16,
     /// In Gb/s.
-    rate: u32,
+    pub(crate) rate: u32,
 }
 
 impl Port {
@@ -83,58 +79,6 @@ impl Port {
 
     pub(crate) fn name(&self) -> String {
         format!("{}:{}", self.device.name, self.number)
-    }
-
-    /// An Ethernet port beside an InfiniBand one, or a slow one beside a fast one, is for management.
-    fn merit(&self) -> impl Ord + use<> {
-        (!self.device.is_software(), !self.is_ethernet(), self.rate)
-    }
-
-    /// What tells one InfiniBand subnet from another. Many keep the default prefix, so the address
-    /// of the manager counts too. RoCE is routed, and all its ports are taken to be on one network.
-    fn subnet(&self) -> Option<(u128, u16)> {
-        (!self.is_ethernet()).then(|| (self.gid.address.to_bits() >> 64, self.attributes.sm_lid))
-    }
-
-    /// The port that `wanted` names, or the best that is near this rank.
-    pub(crate) fn choose(identity: &Identity, wanted: Option<&str>) -> Result<Self> {
-        let wish = wanted.map(Wish::parse).transpose()?.unwrap_or_default();
-        let found = find(wish.gid);
-        let names: Vec<_> = found.iter().map(Found::name).collect();
-        let (mut ports, mut faults) = (Vec::new(), Vec::new());
-        for found in found.into_iter().filter(|found| wish.admits(found)) {
-            let name = found.name();
-            match found.port {
-                Ok(port) => ports.push(port),
-                Err(fault) => faults.push(format!("{name} {fault}")),
-            }
-        }
-        let Some(best) = ports.iter().map(Self::merit).max() else {
-            let why = match wanted {
-                _ if names.is_empty() => NO_DEVICE.into(),
-                Some(wanted) if faults.is_empty() => format!(
-                    "FARSIDE_DEVICE names '{wanted}', but this machine's ports are {}",
-                    names.join(", ")
-                ),
-                _ => faults.join("; "),
-            };
-            let message = format_args!("the backend 'verbs' has no port to use: {why}");
-            return Err(Error::new(ErrorKind::Unavailable, message));
-        };
-        ports.retain(|port| port.merit() == best);
-        // Ranks that spread over separate rails, or over a network for storage, could not meet.
-        keep_commonest(&mut ports, Self::subnet);
-        let folders: Vec<_> =
-            ports.iter().map(|port| Some(port.device.sysfs.join("device"))).collect();
-        Ok(ports.swap_remove(placement::nearest(&folders, identity)))
-    }
-}
-
-/// Keeps the `items` that have the commonest `key`, or the first of the commonest.
-fn keep_commonest<T, K: PartialEq>(items: &mut Vec<T>, key: impl Fn(&T) -> K) {
-    let count = |wanted: &K| items.iter().filter(|item| key(item) == *wanted).count();
-    if let Some(commonest) = items.iter().rev().map(&key).max_by_key(count) {
-        items.retain(|item| key(item) == commonest);
     }
 }
 
@@ -159,64 +103,22 @@ impl Display for Port {
     }
 }
 
-/// `DEVICE[:PORT[:GID]]`.
-#[derive(Debug, Default, PartialEq)]
-struct Wish<'a> {
-    device: Option<&'a str>,
-    port: Option<u8>,
-    gid: Option<u8>,
-}
-
-impl<'a> Wish<'a> {
-    fn parse(text: &'a str) -> Result<Self> {
-        // `rdma link` prints a port as mlx5_0/1.
-        let mut fields = text.split([':', '/']).map(str::trim);
-        let device = fields.next().filter(|name| !name.is_empty());
-        let numbers: Option<Vec<u8>> = fields.map(|field| field.parse().ok()).collect();
-        match numbers {
-            Some(numbers) if device.is_some() && numbers.len() <= 2 => {
-                Ok(Self { device, port: numbers.first().copied(), gid: numbers.get(1).copied() })
-            }
-            _ => Err(Error::new(
-                ErrorKind::Invalid,
-                format_args!(
-                    "FARSIDE_DEVICE: '{text}' is not one DEVICE[:PORT[:GID-INDEX]], such as mlx5_0:1"
-                ),
-            )),
-        }
-    }
-
-    fn admits(&self, found: &Found) -> bool {
-        self.device.is_none_or(|name| name.eq_ignore_ascii_case(&found.device))
-            && self.port.zip(found.number).is_none_or(|(wanted, number)| wanted == number)
-    }
-}
-
 /// A port, or a device whose ports cannot be seen.
-struct Found {
-    device: String,
-    number: Option<u8>,
+pub(crate) struct Found {
+    pub(crate) device: String,
+    pub(crate) number: Option<u8>,
     /// Or the rest of a sentence about it, with the cause and the fix.
-    port: Result<Port, String>,
+    pub(crate) port: Result<Port, String>,
 }
 
 impl Found {
-    fn name(&self) -> String {
+    pub(crate) fn name(&self) -> String {
         self.number.map_or(self.device.clone(), |number| format!("{}:{number}", self.device))
     }
 }
 
-pub(crate) fn survey() -> Vec<String> {
-    let line = |found: Found| match &found.port {
-        Ok(port) => format!("{} is up: {port}", found.name()),
-        Err(fault) => format!("{} {fault}", found.name()),
-    };
-    let lines: Vec<_> = find(None).into_iter().map(line).collect();
-    if lines.is_empty() { vec![NO_DEVICE.into()] } else { lines }
-}
-
 /// Every port, with the GID at `gid_index` or else its best.
-fn find(gid_index: Option<u8>) -> Vec<Found> {
+pub(crate) fn find(gid_index: Option<u8>) -> Vec<Found> {
     let (mut found, mut count) = (Vec::new(), 0);
     // SAFETY: it writes `count` alone.
     let list = unsafe { sys::ibv_get_device_list(&mut count) };
@@ -348,32 +250,10 @@ mod tests {
     }
 
     #[test]
-    fn ranks_spread_over_the_ports_of_one_subnet() {
-        let kept = |mut ports: Vec<&'static str>| {
-            keep_commonest(&mut ports, |port| port.as_bytes()[0]);
-            ports
-        };
-        assert_eq!(kept(vec!["a0", "b0"]), ["a0"]);
-        assert_eq!(kept(vec!["a0", "b0", "a1", "b1"]), ["a0", "a1"]);
-        assert_eq!(kept(vec!["storage", "c0", "c1"]), ["c0", "c1"]);
-    }
-
-    #[test]
     fn a_partition_with_full_membership_is_chosen() {
         let best = |keys: &[u16]| best_partition(keys.iter().copied());
         assert_eq!(best(&[0xffff, 0x8001]), 0);
         assert_eq!(best(&[0x7fff, 0x8000, 0, 0x8002, 0x8003]), 3);
         assert_eq!(best(&[0x7fff, 0]), 0);
-    }
-
-    #[test]
-    fn a_device_is_named_as_the_usual_tools_print_it() {
-        let wish = |port, gid| Ok(Wish { device: Some("mlx5_0"), port, gid });
-        assert_eq!(Wish::parse("mlx5_0"), wish(None, None));
-        assert_eq!(Wish::parse("mlx5_0/2"), wish(Some(2), None));
-        assert_eq!(Wish::parse("mlx5_0: 1:3"), wish(Some(1), Some(3)));
-        for wrong in [":1", "mlx5_0:", "mlx5_0:1,mlx5_1:1", "mlx5_0:1:2:3", "mlx5_0:256"] {
-            assert!(Wish::parse(wrong).is_err(), "{wrong}");
-        }
     }
 }
