@@ -149,7 +149,7 @@ impl Remote {
     }
 
     /// Checks that `span` lies inside the region.
-    pub(crate) fn check(&self, span: RemoteSpan) -> Result<()> {
+    pub fn check(&self, span: RemoteSpan) -> Result<()> {
         let (len, end) = (self.key.region_len(), span.offset as u128 + span.len as u128);
         if end <= len as u128 {
             return Ok(());
