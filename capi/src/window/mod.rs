@@ -4,7 +4,6 @@ pub mod access;
 pub mod epoch;
 pub mod fast;
 mod hints;
-mod transfer;
 
 use std::sync::Arc;
 

@@ -140,7 +140,7 @@ impl Group {
     }
 
     /// The members' world ranks, in order.
-    pub fn world_ranks(&self) -> impl ExactSizeIterator<Item = Rank> + Clone {
+    pub(crate) fn world_ranks(&self) -> impl ExactSizeIterator<Item = Rank> + Clone {
         (0..self.size).map(|rank| self.world_rank(rank))
     }
 

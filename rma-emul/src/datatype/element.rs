@@ -125,7 +125,7 @@ impl Element {
 
     /// The element that has `code`.
     #[inline]
-    pub fn from_code(code: u8) -> Option<Self> {
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
         Self::ALL.get(usize::from(code)).copied()
     }
 }

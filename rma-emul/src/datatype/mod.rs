@@ -171,7 +171,7 @@ impl Datatype {
     /// [`width`](Element::width) bytes. That is this one, unless it is built from
     /// [`Element::ShortInt`]: then it is a twin that takes the holes for data.
     #[inline]
-    pub fn whole_elements(&self) -> &Self {
+    pub(crate) fn whole_elements(&self) -> &Self {
         match &self.whole {
             Whole::Itself => self,
             Whole::ShortInt => &WHOLE_SHORT_INT,

@@ -4,7 +4,6 @@
 use farside_transport::memory;
 
 use super::apply::{self, Exclusion, PIECE, Scratch, Value, is_word, whole};
-use super::dynamic::is_one_order;
 use super::route::Mapped;
 use super::transfer::Checked;
 use super::walk::{Stream, Walk};
@@ -195,7 +194,7 @@ impl Window {
 
         let (mut operand, mut result) = (origin.map(Stream::new), result.map(Stream::new));
         let mut walk = target.walk();
-        if self.flavor == Flavor::Dynamic && (len < there || !is_one_order(target, len)) {
+        if self.flavor == Flavor::Dynamic && (len < there || !target.fits_one_order(len)) {
             self.check_attached(target)?;
         }
         let update = Update { kernel, operand: operand.as_mut(), result: result.as_mut(), len };

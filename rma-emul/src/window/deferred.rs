@@ -82,7 +82,7 @@ impl Window {
     /// Takes the deferred lock and sends its operations. The runtime has just stopped deferring.
     pub(crate) fn take_deferred_lock(&self) -> Result<()> {
         let deferred = self.deferred().take();
-        deferred.map_or(Ok(()), |deferred| self.catch_up(&deferred, false).map(drop))
+        deferred.map_or(Ok(()), |deferred| self.send_behind_lock(&deferred, false).map(drop))
     }
 
     /// Runs the whole epoch on `rank` in one round trip, if its lock is deferred and turns out to be
@@ -93,7 +93,7 @@ impl Window {
             return self.runtime.catch_up().map(|()| None);
         };
         self.runtime.stop_deferring();
-        if !self.catch_up(&deferred, true)? {
+        if !self.send_behind_lock(&deferred, true)? {
             return Ok(None);
         }
         self.targets[rank].epoch.set(Epoch::NONE);
@@ -104,8 +104,9 @@ impl Window {
         Ok(Some(self.settle(self.route(rank)?, Completion::Closing)))
     }
 
-    /// Returns whether the first try took the lock, which it has then released too if `unlocks`.
-    fn catch_up(&self, deferred: &Deferred, unlocks: bool) -> Result<bool> {
+    /// Takes the lock and sends the parcel. Returns whether the first try took the lock,
+    /// which it has then released too if `unlocks`.
+    fn send_behind_lock(&self, deferred: &Deferred, unlocks: bool) -> Result<bool> {
         let &Deferred { rank, mode, holding, ref parcel } = deferred;
         let (route, includes_gate) = (self.route(rank)?, deferred.includes_gate());
         let releases = [sum(Word::SERVED, lock::weight(mode)), lock::gate_exit()];

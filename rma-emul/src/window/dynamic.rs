@@ -95,7 +95,7 @@ impl Window {
         target: Checked<'_>,
         orders: Orders<'_>,
     ) -> Result<()> {
-        if self.flavor == Flavor::Dynamic && !is_one_order(target, orders.len) {
+        if self.flavor == Flavor::Dynamic && !target.fits_one_order(orders.len) {
             self.check_attached(target)?;
         }
         // SAFETY: the caller's promise is the callee's contract.
@@ -138,9 +138,10 @@ impl Window {
     }
 }
 
-/// Whether the first `len` bytes of `target` travel as one order, as they do on a dynamic window if
-/// they can.
-#[inline]
-pub(super) fn is_one_order(target: Checked<'_>, len: usize) -> bool {
-    len <= target.route.longest_order && target.place.datatype.run(target.place.count).is_some()
+impl Checked<'_> {
+    /// Whether its first `len` bytes can travel as one order, which the target refuses whole.
+    #[inline]
+    pub(super) fn fits_one_order(&self, len: usize) -> bool {
+        len <= self.route.longest_order && self.place.datatype.run(self.place.count).is_some()
+    }
 }

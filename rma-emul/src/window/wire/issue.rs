@@ -4,7 +4,6 @@
 use farside_transport::{Atomic, LocalSpan};
 
 use super::super::apply::{Value, whole};
-use super::super::dynamic::is_one_order;
 use super::super::route::Route;
 use super::super::transfer::Checked;
 use super::super::walk::{Stream, Walk};
@@ -58,7 +57,7 @@ impl Window {
     ) -> Result<()> {
         let Orders { action, kernel, mut operand, mut result, mut len } = orders;
         // The target refuses one order whole, which spares asking beforehand what is attached.
-        let is_one = self.flavor == Flavor::Dynamic && is_one_order(target, len);
+        let is_one = self.flavor == Flavor::Dynamic && target.fits_one_order(len);
         let unsplit = if is_one { len } else { NEVER_SPLIT };
         while len > 0 {
             self.when_room(target.route, |channel, link| {

@@ -1,4 +1,4 @@
-//! What follows `fast` for a contiguous put or get, or a flush, whose target is not mapped.
+//! A contiguous put or get, or a flush, whose target is not mapped.
 //!
 //! Each function finishes the C call and returns its code. So the symbol jumps here, and its path
 //! for mapped memory saves no registers.
@@ -10,10 +10,10 @@ use farside_rma::datatype::{Buffer, Datatype, Element};
 use farside_rma::window::{Place, Port};
 use farside_transport::LocalSpan;
 
-use super::fast::Count;
-use super::{Target, Window, epoch};
+use super::Count;
 use crate::abi::*;
 use crate::argument::FromC;
+use crate::window::{Target, Window, epoch};
 use crate::{export, handle};
 
 /// For the parameter `PUTS`.
