@@ -127,6 +127,8 @@ static void attributes(void) {
     char name[MPI_MAX_OBJECT_NAME];
     OK(MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, &bound, &flag));
     CHECK(flag && *bound >= 32767);
+    OK(MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_APPNUM, &bound, &flag));
+    CHECK(!flag);
     FAILS(MPI_Comm_set_attr(MPI_COMM_WORLD, MPI_TAG_UB, NULL), MPI_ERR_KEYVAL, "501");
     OK(MPI_Win_create_keyval(MPI_WIN_DUP_FN, MPI_WIN_NULL_DELETE_FN, &window_key, NULL));
     FAILS(MPI_Comm_get_attr(MPI_COMM_WORLD, window_key, &value, &flag), MPI_ERR_KEYVAL,

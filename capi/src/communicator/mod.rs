@@ -50,7 +50,9 @@ impl Attributed for Communicator {
             MPI_TAG_UB => &c_int::MAX,
             MPI_HOST => &MPI_PROC_NULL,
             MPI_IO => &MPI_ANY_SOURCE,
-            MPI_WTIME_IS_GLOBAL | MPI_APPNUM => &0,
+            MPI_WTIME_IS_GLOBAL => &0,
+            // The launcher is not asked, and 0 would be wrong for all but a job's first program.
+            MPI_APPNUM => return Ok(None),
             MPI_LASTUSEDCODE => code::LAST_USED.as_ptr(),
             MPI_UNIVERSE_SIZE => UNIVERSE_SIZE.as_ptr(),
             _ => return Err(attribute::unknown_key::<Self>(key)),
