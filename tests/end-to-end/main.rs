@@ -13,6 +13,7 @@ mod launch;
 mod launch_failures;
 mod launch_output;
 mod launchers;
+mod load;
 mod manual;
 mod mpi_backend;
 mod nasty;

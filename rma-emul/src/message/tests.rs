@@ -165,6 +165,16 @@ fn random_messages_arrive_whole_and_in_order_on_simulated_networks() {
 }
 
 #[test]
+#[should_panic(expected = "seed 2")]
+fn those_checks_catch_a_network_that_reorders_messages() {
+    let mut network = networks()[0];
+    network.fault = Some(farside_transport::sim::Fault::UnorderedMessages);
+    // No message is in pieces, whose disorder the protocol itself would notice.
+    network.caps.max_message = farside_transport::Caps::MAX_MESSAGE;
+    on_sim(2, 2, network, |runtime| post_office(runtime, 2));
+}
+
+#[test]
 fn random_messages_arrive_whole_and_in_order_on_every_backend() {
     for (settings, seed) in backends().iter().cycle().zip([0, 1, 2, 4, 5, 3, 8]) {
         on_backend(settings, 3, move |runtime| post_office(runtime, seed));
