@@ -23,12 +23,16 @@ use crate::{Rank, Result};
 /// Hydra's and Slurm's lines hold 1,024 characters. This is what the command and key leave of them.
 const ROOM_FOR_JOB_AND_VALUE: usize = 920;
 const MAX_JOB_NAME: usize = 256;
+/// Enough for the keys of any job, and for values that are worth a round trip.
+const LEAST_MAXIMUM: usize = 48;
 const MAX_LINE: u64 = 4096;
 
 pub(super) struct Pmi {
     line: Line,
     exchange: Exchange,
     job: String,
+    /// The most characters in a value that the launcher stores.
+    longest_value: usize,
     sentry: Option<Sentry>,
 }
 
@@ -86,8 +90,16 @@ impl Pmi {
 
     fn greet(mut line: Line, exchange: Exchange) -> Result<Self> {
         line.call(format_args!("init pmi_version=1 pmi_subversion=1"), "response_to_init")?;
+        let maxima = line.call(format_args!("get_maxes"), "maxes")?;
+        // Each counts the zero that ends a C string.
+        let longest = |name| match parse(name, required(&maxima, name)?)? {
+            most @ LEAST_MAXIMUM.. => Ok(most - 1),
+            most => Err(failure(format_args!("its {name} is {most}, less than {LEAST_MAXIMUM}"))),
+        };
+        let (_, longest_value) = (longest("keylen_max")?, longest("vallen_max")?);
         let reply = line.call(format_args!("get_my_kvsname"), "my_kvsname")?;
-        Ok(Self { line, exchange, job: required(&reply, "kvsname")?.into(), sentry: None })
+        let job = required(&reply, "kvsname")?.into();
+        Ok(Self { line, exchange, job, longest_value, sentry: None })
     }
 }
 
@@ -131,7 +143,7 @@ impl Line {
 
 impl TextStore for Pmi {
     fn room(&self) -> usize {
-        ROOM_FOR_JOB_AND_VALUE - self.job.len().min(MAX_JOB_NAME)
+        self.longest_value.min(ROOM_FOR_JOB_AND_VALUE - self.job.len().min(MAX_JOB_NAME))
     }
 
     fn put_text(&mut self, key: &str, text: &str) -> Result<()> {
@@ -236,15 +248,17 @@ mod tests {
     use super::*;
 
     /// A launcher for one rank that orders its fields oddly and refuses lines as long as Hydra does.
-    fn serve(socket: UnixStream) {
+    fn serve(socket: UnixStream, vallen_max: usize) {
         let mut values = HashMap::new();
         for line in BufReader::new(&socket).lines().map(Result::unwrap) {
             assert!(line.len() < 1024);
             let get = |name| field(&line, name).unwrap().to_owned();
             let reply = match get("cmd").as_str() {
                 "init" => "rc=0 cmd=response_to_init".into(),
+                "get_maxes" => format!("cmd=maxes vallen_max={vallen_max} keylen_max=64"),
                 "get_my_kvsname" => format!("cmd=my_kvsname kvsname={}", "j".repeat(255)),
                 "put" => {
+                    assert!(get("value").len() < vallen_max);
                     values.insert(get("key"), get("value"));
                     "cmd=put_result".into()
                 }
@@ -258,15 +272,17 @@ mod tests {
 
     #[test]
     fn data_of_any_length_comes_back_and_a_refusal_is_an_error() {
-        let (ours, theirs) = UnixStream::pair().unwrap();
-        let launcher = std::thread::spawn(|| serve(theirs));
-        let mut pmi = Pmi::greet(Line::new(ours), Exchange::new(0, 1).unwrap()).unwrap();
-        for len in [0, 1, 331, 332, 5000] {
-            let data: Vec<u8> = (0..len).map(|index| index as u8).collect();
-            assert_eq!(pmi.all_gather(&data).unwrap(), [data]);
+        for vallen_max in [128, 1024, 4096] {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            let launcher = std::thread::spawn(move || serve(theirs, vallen_max));
+            let mut pmi = Pmi::greet(Line::new(ours), Exchange::new(0, 1).unwrap()).unwrap();
+            for len in [0, 1, 331, 332, 5000] {
+                let data: Vec<u8> = (0..len).map(|index| index as u8).collect();
+                assert_eq!(pmi.all_gather(&data).unwrap(), [data]);
+            }
+            assert!(pmi.finish().unwrap_err().to_string().contains("rc=-1"));
+            drop(ManuallyDrop::into_inner(pmi.line.0));
+            launcher.join().unwrap();
         }
-        assert!(pmi.finish().unwrap_err().to_string().contains("rc=-1"));
-        drop(ManuallyDrop::into_inner(pmi.line.0));
-        launcher.join().unwrap();
     }
 }
