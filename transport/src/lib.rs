@@ -39,4 +39,4 @@ pub use settings::{Accumulate, Backend, Check, Seed, Settings};
 pub use sleep::{Interest, Sleep};
 use system::random_word;
 #[doc(hidden)]
-pub use system::{map_zeros, memory_of_machine};
+pub use system::{map_zeros, memory_of_machine, most_to_pin};

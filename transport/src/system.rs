@@ -12,6 +12,14 @@ pub(crate) fn random_word() -> Result<u64> {
     Ok(u64::from_ne_bytes(bytes))
 }
 
+/// The most bytes to pin for one operation. Under a memlock limit, that leaves room for buffers,
+/// windows and other operations.
+pub fn most_to_pin() -> usize {
+    const LEAST: usize = 128 << 10;
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Memlock).current;
+    limit.map_or(usize::MAX, |limit| (limit as usize / 16).max(LEAST))
+}
+
 /// The bytes of memory and swap that this machine has. Shared memory is handed out untouched, so
 /// whoever allocates must refuse more than this.
 pub fn memory_of_machine() -> u64 {

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::VecDeque;
 use std::ffi::{c_int, c_uint, c_void};
 use std::os::fd::RawFd;
+use std::process;
 use std::ptr::{self, NonNull};
 use std::rc::Rc;
 
@@ -13,7 +14,7 @@ use super::library::Library;
 use super::provider::{Entry, Info};
 use super::traits::Traits;
 use super::{messages, slingshot, slots};
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, most_to_pin};
 
 /// Calls an operation from one of an [`Object`]'s tables, as libfabric's inline functions do.
 macro_rules! call {
@@ -30,7 +31,10 @@ fn outcome(status: c_int) -> Result<(), c_int> {
 }
 
 /// An open object. `T` starts with a `fid`.
-pub(super) struct Object<T>(NonNull<T>);
+pub(super) struct Object<T> {
+    object: NonNull<T>,
+    creator: u32,
+}
 
 impl<T> Object<T> {
     /// # Safety
@@ -38,11 +42,11 @@ impl<T> Object<T> {
     pub(super) unsafe fn open(open: impl FnOnce(*mut *mut T) -> c_int) -> Result<Self, c_int> {
         let mut object = ptr::null_mut();
         outcome(open(&mut object))?;
-        NonNull::new(object).map(Self).ok_or(sys::FI_ENOMEM)
+        Ok(Self { object: NonNull::new(object).ok_or(sys::FI_ENOMEM)?, creator: process::id() })
     }
 
     pub(super) fn as_ptr(&self) -> *mut T {
-        self.0.as_ptr()
+        self.object.as_ptr()
     }
 
     pub(super) fn fid(&self) -> sys::fid_t {
@@ -69,8 +73,11 @@ impl<T> Object<T> {
 
 impl<T> Drop for Object<T> {
     fn drop(&mut self) {
-        // SAFETY: the object is open, and is not used again.
-        unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
+        // A forked child shares sockets and queues with its parent, and must leave them alone.
+        if process::id() == self.creator {
+            // SAFETY: the object is open, and is not used again.
+            unsafe { ((*(*self.fid()).ops).close)(self.fid()) };
+        }
     }
 }
 
@@ -145,6 +152,7 @@ impl Endpoint {
     pub(super) fn open(info: Info, ranks: usize) -> Result<Self> {
         let (library, entry, none) = (info.library, info.chosen(), ptr::null_mut());
         let (mr_mode, traits) = (entry.attributes().0.mr_mode, info.traits());
+        traits.check_settings()?;
         let subject = &Subject::new(library, entry);
         let failed = |what| move |code| subject.refusal(what, code);
         // SAFETY: each call opens an object from an open parent, with attributes that outlive the
@@ -245,6 +253,13 @@ impl Endpoint {
     /// Whether local buffers must be pinned, by us or by the provider.
     pub(super) fn pins(&self) -> bool {
         self.demands(sys::FI_MR_LOCAL) || self.traits.pins_buffers
+    }
+
+    /// The most bytes in one put or get.
+    pub(super) fn longest_transfer(&self) -> usize {
+        // `shm` claims any length, but one system call moves less than 2 GiB.
+        let longest = self.domain.info.chosen().attributes().1.max_msg_size.min(1 << 30);
+        if self.demands(sys::FI_MR_LOCAL) { longest.min(most_to_pin()) } else { longest }
     }
 
     /// The provider's name for this endpoint.

@@ -14,6 +14,13 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub(super) struct Version(pub(super) u32, pub(super) u32);
 
+impl Version {
+    /// As `FI_VERSION` packs it.
+    pub(super) fn code(self) -> u32 {
+        self.0 << 16 | self.1
+    }
+}
+
 impl Display for Version {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}.{}", self.0, self.1)

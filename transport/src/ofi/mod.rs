@@ -130,7 +130,7 @@ impl Ofi {
 
     fn with_endpoint(identity: &Identity, endpoint: Endpoint) -> Result<Self> {
         let entry = endpoint.domain.info.chosen();
-        let ((_, limits, transmit), traits) = (entry.attributes(), endpoint.traits);
+        let ((_, _, transmit), traits) = (entry.attributes(), endpoint.traits);
         let spans =
             if endpoint.pins() { 1 } else { transmit.iov_limit.min(transmit.rma_iov_limit) };
         let channel = || Channel::new(identity.secret, identity.rank as u32);
@@ -142,8 +142,7 @@ impl Ofi {
             endpoint_name: endpoint.name()?,
             caps: Caps {
                 max_message: messages::MAX_MESSAGE,
-                // `shm` claims any length, but one system call moves less than 2 GiB.
-                max_transfer: limits.max_msg_size.min(1 << 30),
+                max_transfer: endpoint.longest_transfer(),
                 max_spans: spans.max(1),
                 pack_below: traits.pack_below,
                 offloaded: traits.offloaded,

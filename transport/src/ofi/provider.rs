@@ -7,6 +7,7 @@ use std::{fs, iter, ptr};
 use farside_libfabric_sys as sys;
 
 use super::library::{Library, Version, text};
+use super::slots;
 use super::traits::Traits;
 use crate::{Error, ErrorKind, Result};
 
@@ -130,11 +131,13 @@ impl<'a> Entry<'a> {
     }
 
     /// Atomics can hang on `ofi_rxd`, the layer over datagrams. XRC needs a shared receive queue
-    /// to be asked for. What `cxi` offers without injection is its protocol for servers.
+    /// to be asked for. What `cxi` offers without injection is its protocol for servers. A
+    /// slot's buffer must fit one message.
     fn is_usable(self) -> bool {
         !(self.full_name().ends_with("ofi_rxd")
             || self.provider() == "verbs" && self.device().ends_with("-xrc")
-            || self.provider() == "cxi" && self.attributes().2.inject_size == 0)
+            || self.provider() == "cxi" && self.attributes().2.inject_size == 0
+            || self.attributes().1.max_msg_size < slots::BUFFER)
     }
 }
 
@@ -161,6 +164,8 @@ impl Query<'_> {
         let own = |first: *mut sys::fi_info| {
             (!first.is_null()).then(|| Info { library, first, chosen: first })
         };
+        let traits = Traits::of(self.provider.unwrap_or_default(), library.version());
+        let interface = traits.interface.map_or(sys::API_VERSION, Version::code);
         let mut first = ptr::null_mut();
         // SAFETY: a blank `fi_info` has all its attributes, and `fi_freeinfo` frees the name that
         // `strdup` allocates. The other strings outlive the call.
@@ -168,12 +173,12 @@ impl Query<'_> {
             let blank = own((library.0.fi_dupinfo)(ptr::null()))
                 .ok_or_else(|| library.error("describe a provider", sys::FI_ENOMEM))?;
             let hints = &mut *blank.first;
-            self.describe_needs(hints, library.version());
+            self.describe_needs(hints, traits);
             if let Some(provider) = &provider {
                 (*hints.fabric_attr).prov_name = libc::strdup(provider.as_ptr());
             }
             let (node, service) = (pointer(&node), pointer(&service));
-            (library.0.fi_getinfo)(sys::API_VERSION, node, service, flags, hints, &mut first)
+            (library.0.fi_getinfo)(interface, node, service, flags, hints, &mut first)
         };
         match -status {
             0 => Ok(own(first)),
@@ -191,7 +196,7 @@ impl Query<'_> {
     ///
     /// # Safety
     /// `hints` has all its attributes.
-    unsafe fn describe_needs(&self, hints: &mut sys::fi_info, version: Version) {
+    unsafe fn describe_needs(&self, hints: &mut sys::fi_info, traits: Traits) {
         hints.caps = CAPS | self.caps | if self.without_atomics { 0 } else { sys::FI_ATOMIC };
         hints.mode = sys::FI_CONTEXT | sys::FI_CONTEXT2;
         // SAFETY: the caller's promise.
@@ -207,7 +212,7 @@ impl Query<'_> {
         domain.mr_mode =
             sys::FI_MR_LOCAL | sys::FI_MR_VIRT_ADDR | sys::FI_MR_ALLOCATED | sys::FI_MR_ENDPOINT;
         // Given the choice, `cxi` picks keys that have no bounds and outlive their region.
-        if Traits::of(self.provider.unwrap_or_default(), version).optimized_keys == 0 {
+        if traits.optimized_keys == 0 {
             domain.mr_mode |= sys::FI_MR_PROV_KEY;
         }
     }

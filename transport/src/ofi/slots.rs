@@ -155,6 +155,12 @@ impl Slots {
             .map(|(_, operation)| operation)
     }
 
+    /// Whether an operation in flight has a registration of its own.
+    #[cold]
+    pub(super) fn will_unpin(&self) -> bool {
+        self.operations.iter().any(|operation| operation.registration.is_some())
+    }
+
     pub(super) fn close_registrations(&mut self) {
         self.registration = None;
         self.operations.iter_mut().for_each(|operation| operation.registration = None);

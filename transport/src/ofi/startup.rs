@@ -36,7 +36,25 @@ fn tuning(ranks: usize) -> Vec<(&'static str, String)> {
     if has_only_verbs_devices() {
         settings.push(("FI_MR_CACHE_MAX_COUNT", "0".into()));
     }
+    let kernel = rustix::system::uname();
+    let is_set = |name| env::var_os(name).is_some();
+    let for_forks = fork_safety(&kernel.release().to_string_lossy(), is_set);
+    settings.extend(for_forks.iter().map(|&name| (name, "1".into())));
     settings
+}
+
+/// The variables that keep pinned pages from a forked child, on a `kernel` that would share them.
+/// There the parent's next write moves it to a copy that the NIC does not see, and `efa` aborts.
+fn fork_safety(kernel: &str, is_set: impl Fn(&'static str) -> bool) -> &'static [&'static str] {
+    let numbers = kernel.split(|letter: char| !letter.is_ascii_digit());
+    if numbers.map_while(|number| number.parse::<u32>().ok()).ge([5, 13]) {
+        &[]
+    } else if is_set("FI_EFA_USE_HUGE_PAGE") || is_set("RDMAV_HUGEPAGES_SAFE") {
+        // `efa` refuses to have both.
+        &["CXI_FORK_SAFE", "CXI_FORK_SAFE_HP"]
+    } else {
+        &["CXI_FORK_SAFE", "CXI_FORK_SAFE_HP", "RDMAV_FORK_SAFE"]
+    }
 }
 
 /// The cache's settings hold for all providers, and `cxi` and `efa` need theirs.
@@ -122,6 +140,15 @@ fn edit_environment(edit: impl FnOnce(&mut Vec<*mut c_char>)) {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pinned_pages_are_kept_from_a_child_only_on_old_kernels() {
+        let kernels =
+            ["4.18.0-553.el8_10.x86_64", "5.3.18-150300.59", "5.13", "5.14.21", "6.1.0-9"];
+        assert_eq!(kernels.map(|kernel| fork_safety(kernel, |_| false).len()), [3, 3, 0, 0, 0]);
+        let with_huge_pages = fork_safety("5.4.0", |name| name == "FI_EFA_USE_HUGE_PAGE");
+        assert!(!with_huge_pages.contains(&"RDMAV_FORK_SAFE"));
+    }
 
     #[test]
     fn other_threads_see_the_tuning_only_while_libfabric_starts() {

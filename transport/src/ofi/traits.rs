@@ -1,6 +1,9 @@
 //! What libfabric's attributes do not say about its providers.
 
+use std::env;
+
 use super::library::Version;
+use crate::{Error, ErrorKind, Result};
 
 /// Keeps a registration out of the provider's cache. It is `OFI_MR_NOCACHE`, one of the bits that
 /// libfabric leaves to providers, and has had this value from 1.15 to 2.6.
@@ -39,13 +42,16 @@ pub(super) struct Traits {
     /// Every atomic is posted as a fetching one. In 1.17, `shm` frees the buffer of any other
     /// twice if it is to complete on delivery, which corrupts later ones.
     pub(super) always_fetches: bool,
+    /// The version of the interface to ask for, if the oldest will not do.
+    pub(super) interface: Option<Version>,
 }
 
 impl Traits {
-    /// `provider` may have layers: `tcp;ofi_rxm`.
+    /// `provider` is as libfabric takes it: in either case, and perhaps with layers (`tcp;ofi_rxm`).
     pub(super) fn of(provider: &str, version: Version) -> Self {
         let plain = Self::default();
-        let (provider, layers) = provider.split_once(';').unwrap_or((provider, ""));
+        let provider = provider.to_ascii_lowercase();
+        let (provider, layers) = provider.split_once(';').unwrap_or((&provider, ""));
         match provider {
             "cxi" => Self {
                 offloaded: true,
@@ -58,6 +64,8 @@ impl Traits {
                 ..plain
             },
             "verbs" => Self { confirms_by_reading: true, registration_flags: UNCACHED, ..plain },
+            // For callers of an older interface, it leaves the RDMA of early devices unused.
+            "efa" if version >= Version(1, 18) => Self { interface: Some(Version(1, 18)), ..plain },
             "tcp" | "net" => Self {
                 pack_below: 12 * 1024,
                 refuses_only_unconnected: true,
@@ -69,5 +77,38 @@ impl Traits {
             }
             _ => plain,
         }
+    }
+
+    /// Refuses a setting of libfabric's under which a flush would prove nothing.
+    pub(super) fn check_settings(self) -> Result<()> {
+        const CONNECTIONS: &str = "FI_OFI_RXM_NUM_MSG_EPS";
+        let is_single = |count: &String| matches!(count.trim(), "" | "0" | "1");
+        match env::var(CONNECTIONS) {
+            Ok(count) if self.confirms_by_reading && !is_single(&count) => Err(Error::new(
+                ErrorKind::Invalid,
+                format_args!(
+                    "{CONNECTIONS}={count} spreads writes over connections that no flush can \
+                     follow; unset it"
+                ),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_provider_is_known_in_either_case() {
+        assert_eq!(Traits::of("CXI", Version(1, 22)).optimized_keys, 100);
+    }
+
+    #[test]
+    fn efa_alone_is_asked_for_a_later_interface_and_only_if_the_library_has_it() {
+        let asked = [("efa", Version(1, 17)), ("efa", Version(2, 1)), ("cxi", Version(2, 1))]
+            .map(|(provider, version)| Traits::of(provider, version).interface.map(Version::code));
+        assert_eq!(asked, [None, Some(0x1_0012), None]);
     }
 }

@@ -15,7 +15,8 @@ use super::endpoint::call;
 use super::slots::{self, Operation, Purpose, Slot};
 use crate::system::map_zeros;
 use crate::{
-    Direction, Event, LocalSpan, Post, Posted, Rank, Remote, RemoteSpan, Result, Ticket, memory,
+    Direction, ErrorKind, Event, LocalSpan, Post, Posted, Rank, Remote, RemoteSpan, Result, Ticket,
+    memory,
 };
 
 /// The slots that only messages may take, so that a peer that is slow to serve us cannot stop them.
@@ -127,9 +128,16 @@ impl Ofi {
                 let operation = Operation { result: Some(local[0]), ..Operation::default() };
                 (self.post_buffered(transfer), Some(operation))
             } else {
-                let pinned = self.post_pinned(transfer, local[0]);
-                let (status, operation) =
-                    pinned.or_else(|_| self.post_staged(transfer, local[0]))?;
+                let (status, operation) = match self.post_pinned(transfer, local[0]) {
+                    Ok(posted) => posted,
+                    // Operations in flight may be what keeps this process at its memlock limit.
+                    Err(error)
+                        if error.kind() == ErrorKind::NoMemory && self.slots.will_unpin() =>
+                    {
+                        return self.activity.note(Ok(Posted::QueueFull));
+                    }
+                    Err(_) => self.post_staged(transfer, local[0])?,
+                };
                 (status, Some(operation))
             }
         };

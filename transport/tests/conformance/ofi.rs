@@ -141,6 +141,31 @@ fn strict_library() -> PathBuf {
     built
 }
 
+/// Posts more long puts than `strict_fabric.c` pins at once.
+fn puts_wait_for_room_to_pin(alone: &mut dyn Transport) {
+    static BYTES: [u8; 20_000] = [7; _];
+    let key = alone.allocate(BYTES.len()).unwrap().key();
+    let remote = alone.import(0, key).unwrap();
+    let from = [LocalSpan::new(BYTES.as_ptr(), BYTES.len())];
+    let to = [RemoteSpan { offset: 0, len: BYTES.len() }];
+    let (mut accepted, mut completed, mut was_held_up) = (0, 0, false);
+    while completed < 5 {
+        // SAFETY: the source is static.
+        if unsafe { alone.put(&from, &remote, &to, Post::new(Ticket(0))) }.unwrap()
+            == Posted::Pending
+        {
+            accepted += 1;
+            continue;
+        }
+        was_held_up |= accepted - completed == 2;
+        if let Some(Event::Completed { outcome, .. }) = alone.poll(&mut []).unwrap() {
+            outcome.unwrap();
+            completed += 1;
+        }
+    }
+    assert!(was_held_up);
+}
+
 tests! {
     fn tcp_conforms() {
         for (provider, has_atomics) in TCP.into_iter().zip([false, true]) {
@@ -170,8 +195,35 @@ tests! {
         let strict = strict_library();
         let open = |identity: &Identity| open_in(strict.clone(), Some("verbs"), identity);
         conformance::check(|size| conformance::connect(size, open));
-        // Dropped with a region still exposed.
-        let _region = open(&Identity::new(0, 1, 0)).unwrap().allocate(1).unwrap();
+        // It is dropped with its region still exposed.
+        let mut alone = open(&Identity::new(0, 1, 0)).unwrap();
+        puts_wait_for_room_to_pin(&mut *alone);
+
+        // SAFETY: the test's other threads have ended.
+        unsafe { env::set_var("FI_OFI_RXM_NUM_MSG_EPS", "4") };
+        let error = open(&Identity::new(0, 1, 0)).err().unwrap();
+        assert!(error.to_string().contains("FI_OFI_RXM_NUM_MSG_EPS=4"), "{error}");
+    }
+
+    fn a_forked_child_that_drops_its_endpoints_leaves_the_parents_connected() {
+        for provider in TCP {
+            let mut pair = acquainted_pair(provider);
+            // SAFETY: the child only drops its copies, and glibc's allocator works after a fork.
+            unsafe {
+                let child = libc::fork();
+                if child == 0 {
+                    drop(pair);
+                    libc::_exit(0);
+                }
+                assert_eq!(libc::waitpid(child, ptr::null_mut(), 0), child);
+            }
+            let ([first, second], start) = (&mut pair, Instant::now());
+            assert_eq!(first.send(1, &[], Urgency::Quiet), Ok(Posted::Done));
+            while second.poll(&mut []).unwrap().is_none() {
+                assert!(first.poll(&mut []).unwrap().is_none());
+                assert!(start.elapsed() < Duration::from_secs(10), "the message is lost");
+            }
+        }
     }
 
     fn the_default_listens_on_loopback_with_random_keys() {

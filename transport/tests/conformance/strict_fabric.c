@@ -2,7 +2,8 @@
  *
  * It wraps the `tcp` provider of the library named by TEST_LIBFABRIC, on loopback, for endpoints in one process.
  * It demands FI_MR_LOCAL, VIRT_ADDR, ALLOCATED, PROV_KEY and ENDPOINT, refuses write access to read-only memory,
- * reports completions in reverse, and, like the `verbs` that it calls itself, ignores FI_DELIVERY_COMPLETE on writes. */
+ * pins at most two transfers' buffers at once, reports completions in reverse, and, like the `verbs` that it calls
+ * itself, ignores FI_DELIVERY_COMPLETE on writes. */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
@@ -20,7 +21,7 @@
 /* Gives an object its own copy of a table of operations, and keeps the original. */
 #define WRAP(table, original) (original = table, table = memcpy(malloc(table->size), table, table->size))
 
-enum { MOST_REGIONS = 4096, MOST_SPANS = 4 };
+enum { MOST_REGIONS = 4096, MOST_SPANS = 4, MOST_PINNED = 2 };
 
 /* A region's key is its index. */
 static struct region {
@@ -28,7 +29,7 @@ static struct region {
     uintptr_t base;
     size_t len;
     uint64_t access;
-    struct fid *endpoint;
+    struct fid *domain, *endpoint;
     int enabled;
 } regions[MOST_REGIONS];
 static _Atomic uint64_t regions_made = 1;
@@ -64,6 +65,8 @@ static int enable_region(struct fid *fid, int command, void *argument) {
     return 0;
 }
 
+static int is_for_a_transfer(uint64_t access) { return access == FI_READ || access == FI_WRITE; }
+
 static int register_region(struct fid *domain, const void *base, size_t len, uint64_t access, uint64_t offset,
                            uint64_t ignored_key, uint64_t flags, struct fid_mr **out, void *context) {
     static struct fi_ops ops = {sizeof ops, close_region, bind_region, enable_region};
@@ -71,10 +74,15 @@ static int register_region(struct fid *domain, const void *base, size_t len, uin
     assert(base && len);
     if (access & (FI_READ | FI_RECV | FI_REMOTE_WRITE) && process_vm_writev(getpid(), &first, 1, &first, 1, 0) != 1)
         return -EFAULT;
+    int pinned = 0;
+    for (uint64_t key = 0; key < regions_made; key++)
+        pinned += regions[key].enabled && regions[key].domain == domain && is_for_a_transfer(regions[key].access);
+    if (is_for_a_transfer(access) && pinned == MOST_PINNED) return -FI_ENOMEM;
     uint64_t key = regions_made++;
     assert(key < MOST_REGIONS);
     struct region *region = &regions[key];
-    *region = (struct region){{{FI_CLASS_MR, context, &ops}, NULL, FI_KEY_NOTAVAIL}, NULL, (uintptr_t)base, len, access};
+    *region = (struct region){{{FI_CLASS_MR, context, &ops}, NULL, FI_KEY_NOTAVAIL}, NULL, (uintptr_t)base, len, access,
+                              domain};
     *out = &region->face;
     /* Without remote access, `ofi_rxm` 2.x gives all regions one key and then refuses the second. */
     return mr_ops->reg(domain, base, len, access | FI_REMOTE_READ, offset, key, flags, &region->inner, context);

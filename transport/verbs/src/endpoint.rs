@@ -7,26 +7,25 @@ use std::rc::Rc;
 use farside_transport::{
     Atomic, AtomicOp, Caps, Direction, Error, ErrorKind, Event, Identity, Interest, Key, LocalSpan,
     Post, Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Settings, Sleep, Ticket,
-    Transport, Urgency,
+    Transport, Urgency, most_to_pin,
 };
 
 use crate::adapter::{Adapter, LOCAL_WRITE, REMOTE_READ, Registration, is_unpinnable};
 use crate::batch::{Batch, MOST_INLINE, MOST_PIECES};
 use crate::connection::{Card, Connection};
 use crate::dial::{Call, Greeter};
-use crate::handle::memlock_limit;
 use crate::lane::Capacity;
 use crate::messages::{MAX_MESSAGE, RECEIVES, SENDS};
 use crate::one_sided::Target;
 use crate::port::Port;
 use crate::progress::News;
 use crate::queues::{Queues, Tag};
-use crate::staging::{MOST_COPIED, Pool, Stage};
+use crate::staging::{Pool, Stage};
 
 /// Starts every address, with the version of all that ranks exchange.
 const SIGNATURE: &[u8] = b"verbs 1:";
 /// A long transfer goes in parts, so that one is on the wire while the next is being pinned.
-const MAX_TRANSFER: u64 = 4 << 20;
+const MAX_TRANSFER: usize = 4 << 20;
 
 /// Fields close in order: queue pairs, then their queues, then the memory that either may touch.
 pub(crate) struct Verbs {
@@ -79,13 +78,10 @@ impl Verbs {
         let adapter = Adapter::new(Port::choose(identity, settings.device.as_deref())?)?;
         let limits = adapter.limits();
         let pieces = (limits.max_sge.min(limits.max_sge_rd) as usize).clamp(1, MOST_PIECES);
-        // Under a memlock limit, a part must leave room for buffers and windows.
-        let pinnable =
-            memlock_limit().map_or(u64::MAX, |limit| (limit / 16).max(MOST_COPIED as u64));
         let mut caps = Caps::default();
         (caps.max_message, caps.max_spans, caps.offloaded) = (MAX_MESSAGE, pieces, true);
         caps.max_transfer =
-            MAX_TRANSFER.min(adapter.port.attributes.max_msg_sz.into()).min(pinnable) as usize;
+            MAX_TRANSFER.min(adapter.port.attributes.max_msg_sz as usize).min(most_to_pin());
 
         let inboxes = adapter.allocate(RECEIVES * MAX_MESSAGE, LOCAL_WRITE)?;
         let scratch = adapter.allocate(4096, LOCAL_WRITE | REMOTE_READ)?;

@@ -61,15 +61,10 @@ pub(crate) unsafe fn text(text: *const c_char) -> String {
     unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
-/// The most bytes that this process may pin, if there is a limit.
-pub(crate) fn memlock_limit() -> Option<u64> {
-    getrlimit(Resource::Memlock).current
-}
-
 /// Why something that pins memory could not be done.
 #[cold]
 pub(crate) fn pinning_error(doing: impl Display, cause: io::Error) -> Error {
-    match (cause.raw_os_error(), memlock_limit()) {
+    match (cause.raw_os_error(), getrlimit(Resource::Memlock).current) {
         (Some(libc::ENOMEM | libc::EPERM), Some(limit)) => Error::new(
             ErrorKind::NoMemory,
             format_args!(
