@@ -28,6 +28,7 @@ const FOR_EVER: u8 = 7;
 /// The code for 0.64 ms between those attempts.
 const NOT_READY_PAUSE: u8 = 12;
 const HOP_LIMIT: u8 = 64;
+const RESOLVE_ATTEMPTS: usize = 5;
 
 /// A rank's address.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -109,6 +110,18 @@ impl Card {
     }
 }
 
+/// Makes a `call` that has the kernel find a RoCE peer's Ethernet address. That gives up after a
+/// second, which a network may miss when a whole job connects at once.
+fn resolving<T>(mut call: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for _ in 1..RESOLVE_ATTEMPTS {
+        match call() {
+            Err(cause) if cause.kind() == io::ErrorKind::TimedOut => {}
+            outcome => return outcome,
+        }
+    }
+    call()
+}
+
 /// The strongest kind of change that has been posted since the last flush.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Unflushed(u8);
@@ -147,10 +160,10 @@ impl Connection {
         };
         let (adapter, whole) = (&queues.adapter, Capacity { pieces: 1, ..capacity });
         // SAFETY: the domain outlives every connection, and the handle is new.
-        let address = unsafe {
+        let address = resolving(|| unsafe {
             let address = sys::ibv_create_ah(adapter.domain.get(), &mut card.route(adapter));
-            Handle::new(address, sys::ibv_destroy_ah)?
-        };
+            Handle::new(address, sys::ibv_destroy_ah)
+        })?;
         Ok(Box::new(Self {
             one_sided: Lane::new(
                 queues,
@@ -214,7 +227,9 @@ impl Connection {
                 | Mask::IBV_QP_RETRY_CNT
                 | Mask::IBV_QP_RNR_RETRY;
             queues::advance(&lane.queue_pair, State::IBV_QPS_INIT, attributes, to_start)?;
-            queues::advance(&lane.queue_pair, State::IBV_QPS_RTR, attributes, to_receive)?;
+            resolving(|| {
+                queues::advance(&lane.queue_pair, State::IBV_QPS_RTR, attributes, to_receive)
+            })?;
             queues::advance(&lane.queue_pair, State::IBV_QPS_RTS, attributes, to_send)?;
         }
         self.is_joined = true;
@@ -225,5 +240,21 @@ impl Connection {
     #[inline]
     pub(crate) fn note(&mut self, change: Unflushed) {
         self.unflushed.0 |= change.0 & self.needs_reading.0;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_late_answer_is_asked_for_again_and_not_for_ever() {
+        let outcome = |errors: &[i32]| {
+            let mut errors = errors.iter().map(|&code| io::Error::from_raw_os_error(code));
+            resolving(|| errors.next().map_or(Ok(()), Err)).err()?.raw_os_error()
+        };
+        assert_eq!(outcome(&[libc::ETIMEDOUT; RESOLVE_ATTEMPTS - 1]), None);
+        assert_eq!(outcome(&[libc::ETIMEDOUT; RESOLVE_ATTEMPTS]), Some(libc::ETIMEDOUT));
+        assert_eq!(outcome(&[libc::EINVAL]), Some(libc::EINVAL));
     }
 }

@@ -205,9 +205,15 @@ impl Verbs {
 
     fn cannot_connect(&mut self, peer: Rank, card: &Card, cause: io::Error) -> Error {
         let (port, location) = (self.queues.adapter.port.name(), card.location());
+        let hint = match cause.raw_os_error() {
+            Some(libc::ETIMEDOUT | libc::ENETUNREACH | libc::EHOSTUNREACH) => {
+                "; the two ports do not reach each other: choose them with FARSIDE_DEVICE"
+            }
+            _ => "",
+        };
         let error =
             pinning_error(format_args!("connect {port} to rank {peer} at {location}"), cause);
-        self.fail(peer, error)
+        self.fail(peer, Error::new(error.kind(), format_args!("{error}{hint}")))
     }
 
     /// Tells `peer` how far this side is, and asks for an answer if that is needed.

@@ -10,6 +10,7 @@ use std::{fs, io, slice};
 use ibverbs_sys::{self as sys, ibv_port_state};
 
 use crate::handle::{Handle, status, text};
+use crate::queues;
 
 /// The vendor that Soft-RoCE reports.
 const SOFT_ROCE: u32 = 0xff_ffff;
@@ -157,6 +158,11 @@ unsafe fn open(device: *mut sys::ibv_device) -> Result<Rc<Device>, String> {
         let context = Handle::new(sys::ibv_open_device(device), sys::ibv_close_device);
         let (context, mut limits) = (context.map_err(refused)?, sys::ibv_device_attr::default());
         status(sys::ibv_query_device(context.get(), &mut limits)).map_err(refused)?;
+        if !queues::fit(&limits) {
+            return Err(
+                "has no shared receive queue, or too short queues: use the backend 'ofi'".into()
+            );
+        }
         Ok(Rc::new(Device { context, limits, name, sysfs: sysfs.into() }))
     }
 }

@@ -48,7 +48,7 @@ impl Verbs {
     fn reap(&mut self) -> usize {
         let mut entries = [const { MaybeUninit::uninit() }; BATCH];
         let Ok(count) = usize::try_from(self.queues.poll(&mut entries)) else {
-            self.lose_queue();
+            self.lose_queue("polling fails");
             return 0;
         };
         for entry in &entries[..count] {
@@ -163,9 +163,10 @@ impl Verbs {
     }
 
     #[cold]
-    fn lose_queue(&mut self) {
+    fn lose_queue(&mut self, cause: &str) {
         let port = self.queues.adapter.port.name();
-        let why = format_args!("{port} no longer reports completions: see the kernel's log");
+        let why =
+            format_args!("{port} no longer reports completions ({cause}): see the kernel's log");
         self.news.push_back(News::Failure(Error::new(ErrorKind::Failed, why)));
     }
 
@@ -196,6 +197,10 @@ impl Verbs {
 
     pub(crate) fn plan_sleep(&mut self, sleep: &mut Sleep) -> Result<()> {
         self.release_batch();
+        match self.queues.take_events() {
+            Ok(descriptor) => sleep.watch(descriptor),
+            Err(cause) => self.lose_queue(&cause),
+        }
         sleep.watch(self.queues.arm()?);
         // Earlier completions do not wake. One that gives no event may still have made room.
         if self.reap() > 0 || !self.news.is_empty() {

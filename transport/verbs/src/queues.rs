@@ -10,7 +10,7 @@ use farside_transport::{Error, Rank, Result};
 use ibverbs_sys as sys;
 
 use crate::adapter::Adapter;
-use crate::handle::{Handle, pinning_error, status};
+use crate::handle::{Handle, pinning_error, status, text};
 use crate::messages::RECEIVES;
 
 /// An overrun ruins the queue. Beyond [`MOST_EXPECTED`] and all receives, this leaves room for the
@@ -89,6 +89,11 @@ pub(crate) struct Queues {
     pub(crate) expected: u32,
 }
 
+/// Whether an adapter with these `limits` can have the queues.
+pub(crate) fn fit(limits: &sys::ibv_device_attr) -> bool {
+    limits.max_srq > 0 && limits.max_srq_wr >= RECEIVES as c_int && limits.max_cqe >= COMPLETIONS
+}
+
 /// Every driver has the calls of the data path.
 fn provided<F>(call: Option<F>) -> io::Result<F> {
     call.ok_or_else(|| io::ErrorKind::Unsupported.into())
@@ -109,7 +114,9 @@ impl Queues {
         unsafe {
             let channel =
                 Handle::new(sys::ibv_create_comp_channel(context), sys::ibv_destroy_comp_channel)?;
-            rustix::io::ioctl_fionbio(BorrowedFd::borrow_raw((*channel.get()).fd), true)?;
+            for descriptor in [(*channel.get()).fd, (*context).async_fd] {
+                rustix::io::ioctl_fionbio(BorrowedFd::borrow_raw(descriptor), true)?;
+            }
             let queue = sys::ibv_create_cq(context, COMPLETIONS, ptr::null_mut(), channel.get(), 0);
             let completions = Handle::new(queue, sys::ibv_destroy_cq)?;
             let receives = sys::ibv_create_srq(adapter.domain.get(), &mut shared);
@@ -225,6 +232,37 @@ impl Queues {
                 .map_err(|cause| Error::os("ask to be told of completions", cause))?;
             Ok((*channel).fd)
         }
+    }
+
+    /// Takes the adapter's events, and returns a descriptor that the next one makes readable. Fails
+    /// with the name of one that has ruined these queues, which no completion need tell of.
+    pub(crate) fn take_events(&self) -> Result<RawFd, String> {
+        const RUINOUS: [sys::ibv_event_type; 3] =
+            [sys::IBV_EVENT_CQ_ERR, sys::IBV_EVENT_SRQ_ERR, sys::IBV_EVENT_DEVICE_FATAL];
+        let context = self.adapter.port.device.context.get();
+        // SAFETY: the device is open, and its descriptor does not block. Zeros are a valid event,
+        // and the library has a constant text for any kind.
+        unsafe {
+            let mut event = std::mem::zeroed();
+            while sys::ibv_get_async_event(context, &mut event) == 0 {
+                sys::ibv_ack_async_event(&mut event);
+                if RUINOUS.contains(&event.event_type) {
+                    return Err(text(sys::ibv_event_type_str(event.event_type)));
+                }
+            }
+            match io::Error::last_os_error() {
+                cause if cause.kind() == io::ErrorKind::WouldBlock => Ok((*context).async_fd),
+                // The device has been removed.
+                cause => Err(cause.to_string()),
+            }
+        }
+    }
+
+    /// Leaves room for so few completions that a test can overrun the queue.
+    #[cfg(test)]
+    pub(crate) fn shrink(&self) {
+        // SAFETY: the queue is open.
+        status(unsafe { sys::ibv_resize_cq(self.completions.get(), 1) }).unwrap();
     }
 }
 

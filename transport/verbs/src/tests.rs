@@ -5,8 +5,9 @@
 use std::time::{Duration, Instant};
 
 use farside_transport::{
-    Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, LocalSpan, Post, Posted, Region,
-    Remote, RemoteSpan, Result, Scalar, Settings, Ticket, Transport, Urgency, conformance, memory,
+    Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, Interest, LocalSpan, Post, Posted,
+    Region, Remote, RemoteSpan, Result, Scalar, Settings, Sleep, Ticket, Transport, Urgency,
+    conformance, memory,
 };
 use memmap2::{MmapMut, MmapOptions};
 
@@ -322,6 +323,29 @@ fn a_peer_that_has_ended_is_noticed_and_stays_failed() {
     assert_fails(pair.flush(), ErrorKind::Failed, "rank 1 no longer answers");
     assert_fails(pair.origin.send(1, &[], Urgency::Quiet), ErrorKind::Failed, "no longer answers");
     assert!(pair.origin.is_drained());
+}
+
+#[test]
+#[ignore = "needs an RDMA device"]
+fn a_queue_that_the_adapter_has_given_up_is_an_error() {
+    let mut pair = Pair::connected();
+    let mut target = pair.target.take().unwrap();
+    assert!(target.poll(&mut []).unwrap().is_none());
+    target.queues.shrink();
+    for _ in 0..8 {
+        // The overrun may end the connection before the last.
+        let _ = pair.origin.send(1, &[], Urgency::Quiet);
+    }
+    let start = Instant::now();
+    let mut watch = || -> Result<()> {
+        while start.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(200));
+            target.arm(Interest::Everything, &mut Sleep::default())?;
+            while target.poll(&mut [])?.is_some() {}
+        }
+        Ok(())
+    };
+    assert_fails(watch(), ErrorKind::Failed, "no longer reports completions");
 }
 
 #[test]
