@@ -122,7 +122,14 @@ pub enum Check {
 impl Check {
     fn from_setting(text: &str) -> Result<Option<Self>> {
         let switches = SWITCHES.iter().map(|&(name, on)| (name, on.then_some(Self::Calls)));
-        choose("way to check", text, &Vec::from_iter(switches.chain([("trap", Some(Self::Trap))])))
+        let ways = Vec::from_iter(switches.chain([("trap", Some(Self::Trap))]));
+        match choose("way to check", text, &ways)? {
+            Some(Self::Trap) if !cfg!(target_arch = "x86_64") => Err(invalid(format_args!(
+                "trapping needs x86-64, and this is {}",
+                std::env::consts::ARCH
+            ))),
+            way => Ok(way),
+        }
     }
 }
 

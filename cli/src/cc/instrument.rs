@@ -73,6 +73,14 @@ pub struct Instrumenter<'a> {
 impl Instrumenter<'_> {
     /// They follow the user's `arguments`, so that they win.
     pub fn compile_flags(&self, arguments: &[&OsString]) -> Result<Vec<String>> {
+        ensure!(
+            cfg!(target_arch = "x86_64"),
+            Refusal::usage(format!(
+                "--check can instrument only for x86-64, and this is {}; build without it, and \
+                 `farside run --check` still checks the program's MPI calls",
+                std::env::consts::ARCH
+            ))
+        );
         refuse_sanitizers(arguments)?;
         let folder = self.prefix.check_folder()?;
         let mut flags = vec![format!("-B{}/", folder.display())];
@@ -123,7 +131,7 @@ impl Instrumenter<'_> {
     fn build(&self, source: &Path, object: &Path) -> io::Result<()> {
         let mut command = self.command();
         command.args(["-x", "c", "-std=gnu11", "-O2", "-fPIC", "-w", "-c", "-o"]);
-        command.args([object, source]).args(cfg!(target_arch = "x86_64").then_some("-mcx16"));
+        command.args([object, source]).arg("-mcx16");
         if command.status()?.success() && fs::exists(object)? {
             return Ok(());
         }

@@ -18,7 +18,7 @@ const SHOWN: usize = 4;
 pub fn examine(report: &mut Report, identity: &Identity, settings: &Settings) {
     report.section("Machine");
     report.fact("CPUs", Cpus::allowed());
-    report.fact("memory", size(memory_of_machine() as u64));
+    report.fact("memory", size(memory_of_machine()));
     match settings.binding.plan(SHOWN) {
         _ if settings.binding == Binding::None => report.fact("binding", "left to the launcher"),
         // Which ranks share which CPUs is known only once they have met.

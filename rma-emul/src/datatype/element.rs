@@ -56,17 +56,15 @@ elements! {
     F16 = 2, 2, "MPI_REAL2";
     F32 = 4, 4, "MPI_FLOAT";
     F64 = 8, 8, "MPI_DOUBLE";
-    /// It can be moved but not reduced.
     F128 = 16, 16, "MPI_REAL16";
-    /// It can be reduced on x86-64 only.
+    /// It can be reduced on x86-64 and 64-bit Arm only.
     LongDouble = 16, 16, "MPI_LONG_DOUBLE";
     /// It can be moved but not reduced.
     ComplexF16 = 4, 2, "MPI_COMPLEX4";
     ComplexF32 = 8, 4, "MPI_C_FLOAT_COMPLEX";
     ComplexF64 = 16, 8, "MPI_C_DOUBLE_COMPLEX";
-    /// It can be moved but not reduced.
     ComplexF128 = 32, 16, "MPI_COMPLEX32";
-    /// It can be reduced on x86-64 only.
+    /// It can be reduced on x86-64 and 64-bit Arm only.
     ComplexLongDouble = 32, 16, "MPI_C_LONG_DOUBLE_COMPLEX";
     FloatInt = 8, 4, "MPI_FLOAT_INT";
     DoubleInt = 12, 8, "MPI_DOUBLE_INT";
@@ -74,7 +72,7 @@ elements! {
     TwoInt = 8, 4, "MPI_2INT";
     /// The only element with a hole: two bytes, between its members.
     ShortInt = 6, 4, "MPI_SHORT_INT";
-    /// It can be reduced on x86-64 only.
+    /// It can be reduced on x86-64 and 64-bit Arm only.
     LongDoubleInt = 20, 16, "MPI_LONG_DOUBLE_INT";
     TwoF32 = 8, 4, "MPI_2REAL";
     TwoF64 = 16, 8, "MPI_2DOUBLE_PRECISION";

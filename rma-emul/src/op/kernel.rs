@@ -10,6 +10,9 @@ use farside_transport::memory;
 use super::Op;
 #[cfg(target_arch = "x86_64")]
 use super::long_double::LongDouble;
+use super::quad::Quad;
+#[cfg(target_arch = "aarch64")]
+use super::quad::Quad as LongDouble;
 use crate::Result;
 use crate::datatype::Element;
 use crate::error::bail;
@@ -79,10 +82,8 @@ impl Kernel {
 fn refuse(op: Op, element: Element) -> Result<Kernel> {
     // Where an element lacks only its arithmetic, a kindred one has the operation.
     let kindred = match element {
-        Element::F16 | Element::F128 | Element::LongDouble => Element::F64,
-        Element::ComplexF16 | Element::ComplexF128 | Element::ComplexLongDouble => {
-            Element::ComplexF64
-        }
+        Element::F16 | Element::LongDouble => Element::F64,
+        Element::ComplexF16 | Element::ComplexLongDouble => Element::ComplexF64,
         Element::LongDoubleInt => Element::DoubleInt,
         _ => element,
     };
@@ -169,8 +170,10 @@ const fn select(op: Op, element: Element) -> Option<Loop> {
         (_, E::I128) => integer!(op, true, i128, u128),
         (_, E::F32) => real!(op, f32),
         (_, E::F64) => real!(op, f64),
+        (_, E::F128) => real!(op, Quad),
         (_, E::ComplexF32) => complex::<f32>(op),
         (_, E::ComplexF64) => complex::<f64>(op),
+        (_, E::ComplexF128) => complex::<Quad>(op),
         (_, E::FloatInt) => located::<f32, i32>(op),
         (_, E::DoubleInt) => located::<f64, i32>(op),
         (_, E::LongInt) => located::<i64, i32>(op),
@@ -178,11 +181,11 @@ const fn select(op: Op, element: Element) -> Option<Loop> {
         (_, E::ShortInt) => located::<i16, i32>(op),
         (_, E::TwoF32) => located::<f32, f32>(op),
         (_, E::TwoF64) => located::<f64, f64>(op),
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         (_, E::LongDouble) => real!(op, LongDouble),
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         (_, E::ComplexLongDouble) => complex::<LongDouble>(op),
-        #[cfg(target_arch = "x86_64")]
+        #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
         (_, E::LongDoubleInt) => located::<LongDouble, i32>(op),
         _ => None,
     }

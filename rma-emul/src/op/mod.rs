@@ -3,6 +3,7 @@
 mod kernel;
 #[cfg(target_arch = "x86_64")]
 mod long_double;
+mod quad;
 mod reducer;
 #[cfg(test)]
 mod tests;

@@ -22,17 +22,13 @@ enum Kind {
 fn kind(element: Element) -> Kind {
     use Element as E;
     match element {
-        E::LongDouble | E::ComplexLongDouble | E::LongDoubleInt
-            if !cfg!(target_arch = "x86_64") =>
-        {
-            Kind::Opaque
-        }
         E::I8 | E::I16 | E::I32 | E::I64 | E::I128 => Kind::Integer { signed: true },
         E::Byte | E::Bool | E::U8 | E::U16 | E::U32 | E::U64 => Kind::Integer { signed: false },
         E::Char => Kind::Integer { signed: std::ffi::c_char::MIN != 0 },
-        E::F32 | E::F64 | E::LongDouble => Kind::Real,
+        E::F32 | E::F64 | E::F128 | E::LongDouble => Kind::Real,
         E::ComplexF32 => Kind::Complex(E::F32),
         E::ComplexF64 => Kind::Complex(E::F64),
+        E::ComplexF128 => Kind::Complex(E::F128),
         E::ComplexLongDouble => Kind::Complex(E::LongDouble),
         _ => element.members().map_or(Kind::Opaque, Kind::Pair),
     }
@@ -43,12 +39,20 @@ fn write(element: Element, value: i128, bytes: &mut [u8]) {
     match element {
         Element::F32 => bytes[..4].copy_from_slice(&(value as f32).to_ne_bytes()),
         Element::F64 => bytes[..8].copy_from_slice(&(value as f64).to_ne_bytes()),
-        Element::LongDouble => {
+        Element::LongDouble if cfg!(target_arch = "x86_64") => {
             let magnitude = value.unsigned_abs() as u64;
             let exponent = magnitude.checked_ilog2().map_or(0, |log| 16383 + log as u16);
             let significand = magnitude.wrapping_shl(magnitude.leading_zeros());
             bytes[..8].copy_from_slice(&significand.to_le_bytes());
             bytes[8..10].copy_from_slice(&(exponent | u16::from(value < 0) << 15).to_le_bytes());
+        }
+        Element::LongDouble | Element::F128 => {
+            let magnitude = value.unsigned_abs();
+            // The leading one carries into the exponent.
+            let bits = magnitude
+                .checked_ilog2()
+                .map_or(0, |log| (u128::from(16382 + log) << 112) + (magnitude << (112 - log)));
+            bytes[..16].copy_from_slice(&(bits | u128::from(value < 0) << 127).to_le_bytes());
         }
         _ => {
             let digits = value.to_le_bytes().into_iter().cycle().take(element.size());

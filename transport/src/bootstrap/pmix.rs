@@ -43,7 +43,9 @@ impl Pmix {
         })?;
         let name = client.own.nspace.iter().take_while(|&&letter| letter != 0);
         // It starts the names of files, so it must be short and plain.
-        let job = name.map(|&letter| letter as u8 as char).filter(char::is_ascii_alphanumeric);
+        let job = name
+            .map(|&letter| char::from(letter.to_ne_bytes()[0]))
+            .filter(char::is_ascii_alphanumeric);
         let job = job.take(24).collect();
         Ok(Self { exchange: Exchange::new(client.own.rank as usize, size as usize)?, client, job })
     }

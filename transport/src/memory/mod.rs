@@ -5,23 +5,18 @@
 //! unless it says so.
 #![allow(unsafe_code)]
 
-#[cfg(any(test, not(target_arch = "x86_64")))]
-mod portable;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[path = "assembly/mod.rs"]
+mod arch;
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[path = "portable.rs"]
+mod arch;
+mod atomics;
 #[cfg(test)]
 mod tests;
-#[cfg(target_arch = "x86_64")]
-mod x86;
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
-use std::sync::atomic::{AtomicU32, AtomicU64};
-
+pub use atomics::atomic;
 use bytemuck::Pod;
-#[cfg(not(target_arch = "x86_64"))]
-use portable as arch;
-#[cfg(target_arch = "x86_64")]
-use x86 as arch;
-
-use crate::{Atomic, AtomicOp};
 
 /// Copies `len` bytes. If the two ranges overlap, the bytes written are unspecified.
 ///
@@ -103,7 +98,7 @@ pub unsafe fn combine<T: Pod>(
     count: usize,
     f: impl Fn(T, T) -> T,
 ) {
-    // SAFETY: the caller's promise is the callee's contract.
+    // SAFETY: the caller's promise is the callee's contract. It does the start, if anything.
     let done = unsafe { arch::combine_vectors(target, operand, count, &f) };
     for at in (done..count).map(|index| index * size_of::<T>()) {
         // SAFETY: the value at `at` is one of the `count` that the caller lends.
@@ -115,35 +110,6 @@ pub unsafe fn combine<T: Pod>(
 #[inline(always)]
 pub fn full_fence() {
     arch::full_fence();
-}
-
-/// Applies `atomic` to the element `at` with the CPU's atomics, and returns what it held.
-///
-/// # Safety
-/// `at` is aligned, readable and writable for one `atomic.scalar`.
-#[inline(always)]
-pub unsafe fn atomic(at: *mut u8, atomic: Atomic) -> u64 {
-    macro_rules! apply {
-        ($cell:ty, $bits:ty) => {{
-            // SAFETY: the caller lends an aligned element of this size, and nothing in this
-            // module accesses it in a way that the compiler could hold against an atomic.
-            let cell = unsafe { <$cell>::from_ptr(at.cast()) };
-            let operand = atomic.operand as $bits;
-            let either = |outcome: Result<$bits, $bits>| outcome.unwrap_or_else(|old| old);
-            u64::from(match atomic.op {
-                AtomicOp::Read => cell.load(Acquire),
-                AtomicOp::Write => cell.swap(operand, AcqRel),
-                AtomicOp::Sum if !atomic.scalar.is_float() => cell.fetch_add(operand, AcqRel),
-                AtomicOp::CompareSwap => {
-                    either(cell.compare_exchange(atomic.compare as $bits, operand, AcqRel, Acquire))
-                }
-                _ => either(cell.fetch_update(AcqRel, Acquire, |old| {
-                    Some(atomic.applied_to(old.into()) as $bits)
-                })),
-            })
-        }};
-    }
-    if atomic.scalar.size() == 8 { apply!(AtomicU64, u64) } else { apply!(AtomicU32, u32) }
 }
 
 /// Reads a value of 4 or 8 bytes into the low bits of a word.

@@ -1,28 +1,33 @@
 //! [`super`] for any processor, from relaxed atomics. The contracts are those of `super`.
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicU8, AtomicUsize, fence};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, fence};
 
 use bytemuck::Pod;
 
-const WORD: usize = size_of::<usize>();
-
+/// An aligned value of up to 8 bytes moves whole, as programs that poll a flag count on.
 pub(super) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     let mut done = 0;
     while done < len {
-        // SAFETY: `done < len`; a word is moved only if it fits and is aligned on both sides.
-        // Relaxed loads are allowed on read-only memory.
-        unsafe {
-            let (to, from) = (to.add(done), from.add(done).cast_mut());
-            if len - done >= WORD && (to.addr() | from.addr()).is_multiple_of(WORD) {
-                let word = AtomicUsize::from_ptr(from.cast()).load(Relaxed);
-                AtomicUsize::from_ptr(to.cast()).store(word, Relaxed);
-                done += WORD;
-            } else {
-                AtomicU8::from_ptr(to).store(AtomicU8::from_ptr(from).load(Relaxed), Relaxed);
-                done += 1;
-            }
+        let (to, from) = (to.wrapping_add(done), from.wrapping_add(done).cast_mut());
+        let width = 1 << (to.addr() | from.addr() | 8).trailing_zeros().min((len - done).ilog2());
+        macro_rules! transfer {
+            ($cell:ty) => {
+                // SAFETY: `width` bytes are left, and are aligned on both sides. Relaxed loads are
+                // allowed on read-only memory.
+                unsafe {
+                    let value = <$cell>::from_ptr(from.cast()).load(Relaxed);
+                    <$cell>::from_ptr(to.cast()).store(value, Relaxed)
+                }
+            };
         }
+        match width {
+            8 => transfer!(AtomicU64),
+            4 => transfer!(AtomicU32),
+            2 => transfer!(AtomicU16),
+            _ => transfer!(AtomicU8),
+        }
+        done += width;
     }
 }
 
@@ -38,7 +43,7 @@ pub(super) unsafe fn store<T: Pod>(at: *mut u8, value: T) {
     unsafe { copy(at, (&raw const value).cast(), size_of::<T>()) };
 }
 
-#[cfg(not(target_arch = "x86_64"))]
+#[cfg_attr(test, allow(dead_code))]
 pub(super) unsafe fn combine_vectors<T>(
     _target: *mut u8,
     _operand: *const u8,

@@ -1,5 +1,8 @@
+#[path = "portable.rs"]
+mod portable;
+
 use super::*;
-use crate::Scalar;
+use crate::{Atomic, AtomicOp, Scalar};
 
 fn noise(len: usize, seed: u64) -> Vec<u8> {
     let mut bytes = vec![0; len];
@@ -12,7 +15,7 @@ fn copies_move_exactly_the_bytes_asked_at_any_alignment() {
     let source = noise(70_000, 1);
     let copies: [unsafe fn(*mut u8, *const u8, usize); 2] = [copy, portable::copy];
     for len in (0..300).chain([4095, 4096, 4097, 32_767, 32_768, 65_537]) {
-        for (to, from) in [(0, 0), (1, 0), (0, 3), (8, 16), (31, 7), (33, 33)] {
+        for (to, from) in [(0, 0), (1, 0), (0, 3), (8, 16), (4, 8), (2, 6), (31, 7), (33, 33)] {
             let mut expected = vec![0xAA; len + 100];
             expected[to..to + len].copy_from_slice(&source[from..from + len]);
             for copy in copies {

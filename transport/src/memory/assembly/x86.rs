@@ -1,10 +1,12 @@
-//! [`super`] for x86-64, in inline assembly. The contracts are those of `super`.
+//! The instructions of x86-64.
 
 use std::arch::x86_64::{__cpuid, __m128i, __m256i};
 use std::arch::{asm, is_x86_feature_detected};
 use std::sync::LazyLock;
 
-use bytemuck::{Pod, bytes_of, bytes_of_mut, cast, pod_read_unaligned};
+use bytemuck::Pod;
+
+use super::lanes;
 
 /// From here up a copy goes the way that suits the processor.
 const LARGE: usize = 32 * 1024;
@@ -16,7 +18,7 @@ const VECTOR: usize = 32;
 macro_rules! access {
     ($(#[$attribute:meta])* $load:ident, $store:ident, $type:ty, $class:ident, $mov:literal, $name:literal) => {
         $(#[$attribute])*
-        unsafe fn $load<const AT: usize>(base: *const u8) -> $type {
+        pub(super) unsafe fn $load<const AT: usize>(base: *const u8) -> $type {
             let value;
             // SAFETY: the caller lends these bytes, and the instruction touches no others.
             unsafe {
@@ -28,7 +30,7 @@ macro_rules! access {
         }
 
         $(#[$attribute])*
-        unsafe fn $store<const AT: usize>(base: *mut u8, value: $type) {
+        pub(super) unsafe fn $store<const AT: usize>(base: *mut u8, value: $type) {
             // SAFETY: the caller lends these bytes, and the instruction touches no others.
             unsafe {
                 asm!(concat!($mov, " [{base} + {at}], ", $name), base = in(reg) base,
@@ -38,99 +40,19 @@ macro_rules! access {
     };
 }
 
-access!(
-    #[inline(always)]
-    load1,
-    store1,
-    u8,
-    reg_byte,
-    "mov",
-    "{value}"
-);
-access!(
-    #[inline(always)]
-    load2,
-    store2,
-    u16,
-    reg,
-    "mov",
-    "{value:x}"
-);
-access!(
-    #[inline(always)]
-    load4,
-    store4,
-    u32,
-    reg,
-    "mov",
-    "{value:e}"
-);
-access!(
-    #[inline(always)]
-    load8,
-    store8,
-    u64,
-    reg,
-    "mov",
-    "{value}"
-);
-access!(
-    #[inline(always)]
-    load16,
-    store16,
-    __m128i,
-    xmm_reg,
-    "movups",
-    "{value}"
-);
-access!(
-    #[inline]
-    #[target_feature(enable = "avx2")]
-    load32,
-    store32,
-    __m256i,
-    ymm_reg,
-    "vmovdqu",
-    "{value}"
-);
-
-#[inline(always)]
-pub(super) unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
-    // The first and the last `$width` bytes, which cover any length up to twice that.
-    macro_rules! ends {
-        ($load:ident, $store:ident, $width:literal) => {{
-            let (first, last) = ($load::<0>(from), $load::<0>(from.add(len - $width)));
-            $store::<0>(to, first);
-            $store::<0>(to.add(len - $width), last);
-        }};
-    }
-    // SAFETY: each arm moves pieces no wider than `len`, from inside the first `len` bytes.
-    unsafe {
-        if len == 8 {
-            store8::<0>(to, load8::<0>(from));
-        } else if len > 32 {
-            copy_long(to, from, len);
-        } else if len == 4 {
-            store4::<0>(to, load4::<0>(from));
-        } else if len == 16 {
-            store16::<0>(to, load16::<0>(from));
-        } else if len > 16 {
-            ends!(load16, store16, 16);
-        } else if len > 8 {
-            ends!(load8, store8, 8);
-        } else if len > 4 {
-            ends!(load4, store4, 4);
-        } else if len > 1 {
-            ends!(load2, store2, 2);
-        } else if len == 1 {
-            store1::<0>(to, load1::<0>(from));
-        }
-    }
+access! { #[inline(always)] load1, store1, u8, reg_byte, "mov", "{value}" }
+access! { #[inline(always)] load2, store2, u16, reg, "mov", "{value:x}" }
+access! { #[inline(always)] load4, store4, u32, reg, "mov", "{value:e}" }
+access! { #[inline(always)] load8, store8, u64, reg, "mov", "{value}" }
+access! { #[inline(always)] load16, store16, __m128i, xmm_reg, "movups", "{value}" }
+access! {
+    #[inline] #[target_feature(enable = "avx2")]
+    load32, store32, __m256i, ymm_reg, "vmovdqu", "{value}"
 }
 
-/// [`copy`] of more than one vector.
+/// A copy of more than one vector.
 #[inline(never)]
-unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
+pub(super) unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
     // Intel's string copy skips reading the lines that it overwrites, and is what glibc picks
     // there. On Zen 3 it is no faster than vectors, and at some alignments 15 times slower.
     static STRINGS_ARE_FAST: LazyLock<bool> =
@@ -151,7 +73,7 @@ unsafe fn copy_long(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
-/// [`copy`] of several vectors, past the caches.
+/// A copy of several vectors, past the caches.
 #[target_feature(enable = "avx2")]
 unsafe fn stream_vectors(to: *mut u8, from: *const u8, len: usize) {
     let start = VECTOR - to.addr() % VECTOR;
@@ -195,42 +117,7 @@ unsafe fn copy_vectors(to: *mut u8, from: *const u8, len: usize) {
 }
 
 #[inline(always)]
-pub(super) unsafe fn load<T: Pod>(at: *const u8) -> T {
-    // SAFETY: each arm reads the size of one `T`, which accepts any bytes.
-    unsafe {
-        match size_of::<T>() {
-            1 => cast(load1::<0>(at)),
-            2 => cast(load2::<0>(at)),
-            4 => cast(load4::<0>(at)),
-            8 => cast(load8::<0>(at)),
-            16 => cast(load16::<0>(at)),
-            size => {
-                let mut value = T::zeroed();
-                copy((&raw mut value).cast(), at, size);
-                value
-            }
-        }
-    }
-}
-
-#[inline(always)]
-pub(super) unsafe fn store<T: Pod>(at: *mut u8, value: T) {
-    // SAFETY: each arm writes the size of one `T`, which has no padding.
-    unsafe {
-        match size_of::<T>() {
-            1 => store1::<0>(at, cast(value)),
-            2 => store2::<0>(at, cast(value)),
-            4 => store4::<0>(at, cast(value)),
-            8 => store8::<0>(at, cast(value)),
-            16 => store16::<0>(at, cast(value)),
-            size => copy(at, (&raw const value).cast(), size),
-        }
-    }
-}
-
-/// Does the start of a [`super::combine`], and returns how many values that was.
-#[inline(always)]
-pub(super) unsafe fn combine_vectors<T: Pod>(
+pub(in crate::memory) unsafe fn combine_vectors<T: Pod>(
     target: *mut u8,
     operand: *const u8,
     count: usize,
@@ -252,32 +139,24 @@ unsafe fn combine_avx2<T: Pod>(
     vectors: usize,
     f: &impl Fn(T, T) -> T,
 ) {
-    // Plain Rust on private copies, which the compiler turns into one vector instruction.
-    let lanes = |mut old: __m256i, new: __m256i| {
-        let new = bytes_of(&new).chunks_exact(size_of::<T>());
-        for (old, new) in bytes_of_mut(&mut old).chunks_exact_mut(size_of::<T>()).zip(new) {
-            old.copy_from_slice(bytes_of(&f(pod_read_unaligned(old), pod_read_unaligned(new))));
-        }
-        old
-    };
     // SAFETY: the pointers pass over `vectors` vectors, all lent by the caller.
     unsafe {
         for _ in 0..vectors / 2 {
-            let first = lanes(load32::<0>(target), load32::<0>(operand));
-            let second = lanes(load32::<32>(target), load32::<32>(operand));
+            let first = lanes(load32::<0>(target), load32::<0>(operand), f);
+            let second = lanes(load32::<32>(target), load32::<32>(operand), f);
             store32::<0>(target, first);
             store32::<32>(target, second);
             (target, operand) = (target.add(2 * VECTOR), operand.add(2 * VECTOR));
         }
         if vectors % 2 == 1 {
-            store32::<0>(target, lanes(load32::<0>(target), load32::<0>(operand)));
+            store32::<0>(target, lanes(load32::<0>(target), load32::<0>(operand), f));
         }
     }
 }
 
 /// A locked instruction orders as `mfence` does for ordinary memory, in a fraction of the time.
 #[inline(always)]
-pub(super) fn full_fence() {
+pub(in crate::memory) fn full_fence() {
     // SAFETY: it adds zero to a word of this thread's stack, below anything that is in use.
     unsafe { asm!("lock add dword ptr [rsp - 8], 0") }
 }
