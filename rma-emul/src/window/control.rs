@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::ptr::NonNull;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use farside_transport::{Atomic, Key, Rank, Region, Remote, RemoteSpan, Scalar, Transport, memory};
 
@@ -104,6 +104,12 @@ impl Block {
     pub(super) fn word(&self, word: Word) -> &AtomicU64 {
         // SAFETY: every `Word` is aligned and inside the job's layout, which the block has room for.
         unsafe { AtomicU64::from_ptr(self.0.as_ptr().add(word.0).cast()) }
+    }
+
+    /// What `word` holds. Whatever its writers did before is visible afterwards.
+    #[inline(always)]
+    pub(super) fn read(&self, word: Word) -> u64 {
+        self.word(word).load(Acquire)
     }
 
     /// Applies `atomic`, whose offset is that of a [`Word`], and returns what the word held.

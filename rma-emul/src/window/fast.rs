@@ -9,7 +9,8 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
 use farside_transport::memory;
 
-use super::apply::{Held, is_word};
+use super::accumulate_lock::Held;
+use super::apply::is_word;
 use super::control::Block;
 use super::epoch::Epoch;
 use super::lock;

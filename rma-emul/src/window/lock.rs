@@ -4,7 +4,7 @@
 //! they came. `lock_all` takes none of them. It passes a gate at rank 0 instead, which exclusive
 //! lockers pass too, and which lets in any number of one kind but never both kinds.
 
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 use std::time::{Duration, Instant};
 
 use farside_transport::{Atomic, AtomicOp, Scalar};
@@ -129,7 +129,7 @@ pub(super) fn gate_exit() -> Atomic {
 
 /// [`lock_rank`] on a mapped block, unless that would wait.
 pub(super) fn try_lock_rank(target: Block, mode: Mode) -> bool {
-    let served = target.word(Word::SERVED).load(Acquire);
+    let served = target.read(Word::SERVED);
     let draw =
         |ticket: u64| is_due(mode, ticket, served).then(|| ticket.wrapping_add(weight(mode)));
     target.word(Word::TICKETS).fetch_update(AcqRel, Relaxed, draw).is_ok()
@@ -139,7 +139,7 @@ pub(super) fn try_lock_rank(target: Block, mode: Mode) -> bool {
 #[inline(always)]
 pub(super) fn try_lock_exclusive([master, target]: [Block; 2]) -> bool {
     let gate = master.word(Word::GATE).fetch_add(Count::EXCLUSIVE.one, AcqRel);
-    let served = target.word(Word::SERVED).load(Acquire);
+    let served = target.read(Word::SERVED);
     let (tickets, next) = (target.word(Word::TICKETS), served.wrapping_add(WRITER));
     let locked = Count::ALL.is_zero(gate)
         && Count::QUEUED.is_zero(gate)

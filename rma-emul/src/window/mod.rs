@@ -7,6 +7,7 @@
 //! `nasty`).
 
 mod accumulate;
+mod accumulate_lock;
 mod active;
 mod apply;
 mod card;

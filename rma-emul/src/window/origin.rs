@@ -12,7 +12,8 @@ use farside_transport::{Atomic, AtomicOp, LocalSpan, Remote, Scalar, memory};
 use smallvec::{SmallVec, smallvec};
 
 use super::accumulate::Update;
-use super::apply::{Held, Value, whole};
+use super::accumulate_lock::Held;
+use super::apply::{Value, whole};
 use super::control::Word;
 use super::flush::Completion;
 use super::route::Route;

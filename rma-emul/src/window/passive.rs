@@ -291,9 +291,7 @@ impl Words for Window {
     #[inline(always)]
     fn add_and_read(&self, rank: usize, word: Word, amount: u64, other: Word) -> Result<[u64; 2]> {
         match self.lock_words(rank)? {
-            Some(block) => {
-                Ok([block.apply(self.layout, sum(word, amount)), block.word(other).load(Acquire)])
-            }
+            Some(block) => Ok([block.apply(self.layout, sum(word, amount)), block.read(other)]),
             None => self.fetch_remotely(rank, [sum(word, amount), sum(other, 0)]),
         }
     }
@@ -341,7 +339,7 @@ impl Words for Window {
             self.runtime.watch(
                 || None,
                 || {
-                    now = block.word(word).load(Acquire);
+                    now = block.read(word);
                     now != seen || lock::is_past(deadline)
                 },
             )?;

@@ -1,4 +1,4 @@
-//! A ring's real memory, and sleeping on it with a futex.
+//! A ring's memory, and sleeping on it with a futex.
 #![allow(unsafe_code)]
 
 use std::any::Any;
@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use rustix::thread::futex::{self, Flags, Timespec};
 
-use super::ring::{Cells, Gauge};
+use super::ring::Gauge;
 use crate::endpoint::bytes::Bytes;
 use crate::memory;
 
-const CAPACITY: usize = 1 << 20;
+pub(super) const CAPACITY: usize = 1 << 20;
 /// Far enough that a prefetcher does not fetch one gauge with the other.
 const SPACING: usize = 128;
 /// The size of a ring's memory, which starts as zeros.
@@ -57,48 +57,46 @@ impl Memory {
         assert!(at <= CAPACITY && len <= CAPACITY - at);
         self.base.wrapping_add(at)
     }
-}
-
-impl Cells for Memory {
-    const CAPACITY: usize = CAPACITY;
 
     #[inline]
-    fn load(&self, gauge: Gauge) -> u64 {
+    pub(super) fn load(&self, gauge: Gauge) -> u64 {
         self.word(gauge).load(Acquire)
     }
 
     #[inline]
-    fn swap(&self, gauge: Gauge, new: u64) -> u64 {
+    pub(super) fn swap(&self, gauge: Gauge, new: u64) -> u64 {
         self.word(gauge).swap(new, AcqRel)
     }
 
-    fn set_flags(&self, gauge: Gauge, flags: u64) {
+    pub(super) fn set_flags(&self, gauge: Gauge, flags: u64) {
         self.word(gauge).fetch_or(flags, AcqRel);
     }
 
-    fn replace(&self, gauge: Gauge, seen: u64, new: u64) -> bool {
+    /// Returns whether the word was `seen`, and so was replaced.
+    pub(super) fn replace(&self, gauge: Gauge, seen: u64, new: u64) -> bool {
         self.word(gauge).compare_exchange(seen, new, AcqRel, Acquire).is_ok()
     }
 
     #[inline]
-    fn write(&self, at: usize, bytes: &[u8]) {
+    pub(super) fn write(&self, at: usize, bytes: &[u8]) {
         // SAFETY: the range was checked.
         unsafe { memory::copy(self.at(at, bytes.len()), bytes.as_ptr(), bytes.len()) }
     }
 
     #[inline]
-    fn read(&self, at: usize, bytes: &mut [u8]) {
+    pub(super) fn read(&self, at: usize, bytes: &mut [u8]) {
         // SAFETY: the range was checked.
         unsafe { memory::copy(bytes.as_mut_ptr(), self.at(at, bytes.len()), bytes.len()) }
     }
 
-    fn sleep(&self, gauge: Gauge, seen: u64, limit: Option<Duration>) {
+    /// Sleeps until a wake, unless the word differs from `seen`. It may return early.
+    pub(super) fn sleep(&self, gauge: Gauge, seen: u64, limit: Option<Duration>) {
         let limit = limit.and_then(|limit| Timespec::try_from(limit).ok());
         // The caller looks again, whatever has ended the sleep.
         let _ = futex::wait(self.futex(gauge), Flags::empty(), seen as u32, limit.as_ref());
     }
 
-    fn wake(&self, gauge: Gauge) {
+    pub(super) fn wake(&self, gauge: Gauge) {
         let _ = futex::wake(self.futex(gauge), Flags::empty(), i32::MAX as u32);
     }
 }

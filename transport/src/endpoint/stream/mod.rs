@@ -3,8 +3,6 @@
 #[cfg(any(feature = "futures-io", feature = "tokio"))]
 mod asynchronous;
 mod cells;
-#[cfg(test)]
-mod model;
 mod pipe;
 mod ring;
 

@@ -44,10 +44,10 @@ impl Half {
 pub(in crate::endpoint) struct Pipe {
     pub(super) link: Arc<LinkId>,
     /// What this side reads.
-    pub(in crate::endpoint) near: Ring<Memory>,
+    pub(in crate::endpoint) near: Ring,
     /// The peer's ring if it is mapped, with the region that this side's is. Otherwise the engines
     /// carry what would be written there.
-    far: Option<(Ring<Memory>, u64)>,
+    far: Option<(Ring, u64)>,
     pub(super) reading: Half,
     pub(super) writing: Half,
 }
@@ -109,7 +109,7 @@ impl Pipe {
             }
             match self.near.take(&mut taken, buffer) {
                 Reach::Bytes(len) => {
-                    if Ring::<Memory>::owes_credit(*taken, len) {
+                    if self.near.owes_credit(*taken, len) {
                         self.publish(driver, Gauge::Taken, *taken, false);
                     }
                     return Ok(Ok(len));

@@ -7,6 +7,8 @@
 
 use std::time::Duration;
 
+use super::cells::{self, Memory};
+
 /// What a side learns from its peer.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(in crate::endpoint) enum Gauge {
@@ -23,23 +25,6 @@ const INTERRUPTED: u64 = 4;
 const FINAL: u64 = 8;
 const FLAG_BITS: u32 = 4;
 
-/// The memory of a ring. Tests put a scheduler in its place.
-pub(in crate::endpoint) trait Cells {
-    /// A power of two.
-    const CAPACITY: usize;
-
-    fn load(&self, gauge: Gauge) -> u64;
-    fn swap(&self, gauge: Gauge, new: u64) -> u64;
-    fn set_flags(&self, gauge: Gauge, flags: u64);
-    /// Returns whether the word was `seen`, and so was replaced.
-    fn replace(&self, gauge: Gauge, seen: u64, new: u64) -> bool;
-    fn write(&self, at: usize, bytes: &[u8]);
-    fn read(&self, at: usize, bytes: &mut [u8]);
-    /// Sleeps until a wake, unless the word differs from `seen`. It may return early.
-    fn sleep(&self, gauge: Gauge, seen: u64, limit: Option<Duration>);
-    fn wake(&self, gauge: Gauge);
-}
-
 /// A gauge as it was when it held someone up.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Seen(Gauge, u64);
@@ -55,13 +40,13 @@ pub(super) enum Reach {
     Broken,
 }
 
-#[derive(Clone, Copy)]
-pub(in crate::endpoint) struct Ring<C>(pub(super) C);
+/// The capacity is a power of two. Models use only the start of the memory.
+pub(in crate::endpoint) struct Ring<const CAPACITY: usize = { cells::CAPACITY }>(pub(super) Memory);
 
-impl<C: Cells> Ring<C> {
+impl<const CAPACITY: usize> Ring<CAPACITY> {
     /// A reader reports what it has taken in steps of this, which spares most reads a message or a
     /// cache miss. It also takes no more at once, so that the writer goes on meanwhile.
-    const CREDIT: usize = C::CAPACITY / 4;
+    const CREDIT: usize = CAPACITY / 4;
 
     /// For the peer: sets a count, and wakes the threads that sleep on it. Returns whether a task does.
     #[inline]
@@ -76,8 +61,8 @@ impl<C: Cells> Ring<C> {
     /// For the peer: adds bytes that there is room for, and returns whether a task sleeps.
     #[inline]
     pub(in crate::endpoint) fn append(&self, written: &mut u64, bytes: &[u8]) -> bool {
-        let at = *written as usize % C::CAPACITY;
-        let (first, second) = bytes.split_at(bytes.len().min(C::CAPACITY - at));
+        let at = *written as usize % CAPACITY;
+        let (first, second) = bytes.split_at(bytes.len().min(CAPACITY - at));
         self.0.write(at, first);
         if !second.is_empty() {
             self.0.write(0, second);
@@ -90,7 +75,7 @@ impl<C: Cells> Ring<C> {
     #[inline]
     pub(super) fn room(&self, written: u64, wanted: usize) -> Reach {
         let word = self.0.load(Gauge::Taken);
-        match (C::CAPACITY as u64).checked_sub(written.wrapping_sub(word >> FLAG_BITS)) {
+        match (CAPACITY as u64).checked_sub(written.wrapping_sub(word >> FLAG_BITS)) {
             _ if word & FINAL != 0 => Reach::Shut,
             None => Reach::Broken,
             Some(0) => Reach::Blocked(Seen(Gauge::Taken, word)),
@@ -105,11 +90,11 @@ impl<C: Cells> Ring<C> {
         let len = match (word >> FLAG_BITS).wrapping_sub(*taken) {
             0 if word & FINAL != 0 => return Reach::Shut,
             0 => return Reach::Blocked(Seen(Gauge::Written, word)),
-            ready if ready > C::CAPACITY as u64 => return Reach::Broken,
+            ready if ready > CAPACITY as u64 => return Reach::Broken,
             ready => buffer.len().min(ready as usize).min(Self::CREDIT),
         };
-        let at = *taken as usize % C::CAPACITY;
-        let (first, second) = buffer[..len].split_at_mut(len.min(C::CAPACITY - at));
+        let at = *taken as usize % CAPACITY;
+        let (first, second) = buffer[..len].split_at_mut(len.min(CAPACITY - at));
         self.0.read(at, first);
         if !second.is_empty() {
             self.0.read(0, second);
@@ -120,7 +105,7 @@ impl<C: Cells> Ring<C> {
 
     /// Whether the writer is to be told, now that `len` more bytes have made it `taken`.
     #[inline]
-    pub(super) fn owes_credit(taken: u64, len: usize) -> bool {
+    pub(super) fn owes_credit(&self, taken: u64, len: usize) -> bool {
         taken as usize % Self::CREDIT < len
     }
 
