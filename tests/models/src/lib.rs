@@ -2,6 +2,8 @@
 //!
 //! The code under test is the product's own, included by path. Here `std` is the crate in `../std`,
 //! and this root stands in for what else those files import.
+// A test build would bring in the unit tests of those files.
+#![cfg(not(test))]
 #![allow(unsafe_code, dead_code, reason = "the models use only part of each file")]
 
 extern crate self as farside_transport;

@@ -8,7 +8,7 @@ mod control;
 mod lock;
 
 use std::cell::Cell;
-use std::model::{Shared, together};
+use std::model::{Shared, await_write, together};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
@@ -109,8 +109,8 @@ impl Words for Window {
         self.fetch(rank, sum(word, amount)).map(drop)
     }
 
-    fn await_change(&self, rank: usize, word: Word, _: u64, _: Option<Instant>) -> Result<u64> {
-        std::thread::yield_now();
+    fn await_change(&self, rank: usize, word: Word, seen: u64, _: Option<Instant>) -> Result<u64> {
+        await_write(self.block(rank).word(word), seen);
         Ok(self.block(rank).read(word))
     }
 

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use crate::{Atomic, AtomicOp};
+use crate::{Atomic, AtomicOp, Scalar};
 
 /// Applies `atomic` to the element `at` with the CPU's atomics, and returns what it held.
 ///
@@ -21,7 +21,9 @@ pub unsafe fn atomic(at: *mut u8, atomic: Atomic) -> u64 {
             u64::from(match atomic.op {
                 AtomicOp::Read => cell.load(Acquire),
                 AtomicOp::Write => cell.swap(operand, AcqRel),
-                AtomicOp::Sum if !atomic.scalar.is_float() => cell.fetch_add(operand, AcqRel),
+                AtomicOp::Sum if !matches!(atomic.scalar, Scalar::F32 | Scalar::F64) => {
+                    cell.fetch_add(operand, AcqRel)
+                }
                 AtomicOp::CompareSwap => {
                     either(cell.compare_exchange(atomic.compare as $bits, operand, AcqRel, Acquire))
                 }

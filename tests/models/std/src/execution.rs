@@ -86,7 +86,9 @@ impl Execution {
 pub(crate) struct Word {
     first: Cell<u64>,
     change: AtomicU64,
+    /// Those who wait for a futex's wake, and those who wait for any write.
     pub(crate) sleepers: RefCell<Vec<Thread>>,
+    pub(crate) watchers: RefCell<Vec<Thread>>,
 }
 
 impl Word {
@@ -98,21 +100,32 @@ impl Word {
         value.wrapping_sub(self.first.get())
     }
 
+    /// The latest value. Loom switches threads only before an access, so none runs until the next.
+    pub(crate) fn peek(&self) -> u64 {
+        self.value(self.change.fetch_add(0, Relaxed))
+    }
+
+    /// What a write has replaced.
+    fn replaced(&self, change: u64) -> u64 {
+        self.watchers.take().iter().for_each(Thread::unpark);
+        self.value(change)
+    }
+
     pub(crate) fn load(&self, order: Ordering) -> u64 {
         self.value(self.change.load(order))
     }
 
     pub(crate) fn swap(&self, new: u64, order: Ordering) -> u64 {
-        self.value(self.change.swap(self.change_to(new), order))
+        self.replaced(self.change.swap(self.change_to(new), order))
     }
 
     pub(crate) fn fetch_add(&self, amount: u64, order: Ordering) -> u64 {
-        self.value(self.change.fetch_add(amount, order))
+        self.replaced(self.change.fetch_add(amount, order))
     }
 
     pub(crate) fn fetch_or(&self, bits: u64, order: Ordering) -> u64 {
         assert_eq!(self.first.get(), 0, "a difference has no bits to set");
-        self.change.fetch_or(bits, order)
+        self.replaced(self.change.fetch_or(bits, order))
     }
 
     pub(crate) fn compare_exchange(
@@ -122,6 +135,6 @@ impl Word {
     ) -> Result<u64, u64> {
         let (old, new) = (self.change_to(old), self.change_to(new));
         let outcome = self.change.compare_exchange(old, new, success, failure);
-        outcome.map(|it| self.value(it)).map_err(|it| self.value(it))
+        outcome.map(|it| self.replaced(it)).map_err(|it| self.value(it))
     }
 }

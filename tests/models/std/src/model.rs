@@ -81,6 +81,17 @@ pub unsafe fn copy(to: *mut u8, from: *const u8, len: usize) {
     }
 }
 
+/// Waits for a write to `word`, unless it differs from `seen`. Two threads that spun instead could
+/// keep a third from running for ever.
+pub fn await_write(word: &crate::atomic::AtomicU64, seen: u64) {
+    let execution = Execution::current().expect("only threads wait");
+    let word = execution.word(word.as_ptr());
+    if word.peek() == seen {
+        word.watchers.borrow_mut().push(loom::thread::current());
+        loom::thread::park();
+    }
+}
+
 /// Runs `threads` side by side, once in a model. What comes before is not checked, and costs little.
 pub fn together(threads: &mut [&mut dyn FnMut()]) {
     Execution::begin();

@@ -1,5 +1,4 @@
 use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use crate::execution::Execution;
@@ -27,8 +26,7 @@ impl TryFrom<Duration> for Timespec {
 pub fn wait(futex: &AtomicU32, _: Flags, seen: u32, _: Option<&Timespec>) -> Option<()> {
     let execution = Execution::current()?;
     let word = execution.word(futex.as_ptr().cast());
-    // Loom switches threads only before an access, so looking and falling asleep are one step.
-    (word.fetch_add(0, Relaxed) as u32 == seen).then(|| {
+    (word.peek() as u32 == seen).then(|| {
         word.sleepers.borrow_mut().push(loom::thread::current());
         loom::thread::park();
     })
@@ -39,7 +37,7 @@ pub fn wake(futex: &AtomicU32, _: Flags, _count: u32) -> Option<()> {
     let is_omitted = flaw::is_omitted();
     let execution = Execution::current().filter(|_| !is_omitted)?;
     let word = execution.word(futex.as_ptr().cast());
-    word.fetch_add(0, Relaxed);
+    word.peek();
     word.sleepers.take().iter().for_each(loom::thread::Thread::unpark);
     Some(())
 }
