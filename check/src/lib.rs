@@ -3,6 +3,9 @@
 //! A checker is an [observer](farside_rma::observe) of each rank, and knows no backend.
 
 mod deadlock;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod output;
 #[cfg_attr(not(target_arch = "x86_64"), path = "program/elsewhere.rs")]
 pub mod program;

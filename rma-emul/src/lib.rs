@@ -7,6 +7,9 @@ mod commons;
 pub mod datatype;
 mod engine;
 mod error;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
 mod heap;
 mod link;
 mod message;

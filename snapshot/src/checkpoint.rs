@@ -2,6 +2,10 @@
 //!
 //! A file is a header and then the segments in rank order. `docs/snapshots.md` has the format.
 
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzz;
+
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -158,8 +162,14 @@ fn read(path: &Path, ranks: usize, each: usize) -> Result<Option<Vec<u8>>> {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
         Err(error) => return Err(failed(error)),
     }
-    let (mut file, mut start) = (File::open(path).map_err(failed)?, Vec::new());
-    (&file).take(HEADER as u64).read_to_end(&mut start).map_err(failed)?;
+    let file = File::open(path).map_err(failed)?;
+    read_segments(&file, file.metadata().map_err(failed)?.len(), ranks, each).map(Some)
+}
+
+/// The segments in a `file` of `len` bytes. Only the shape that the caller expects is allocated.
+fn read_segments(mut file: impl Read, len: u64, ranks: usize, each: usize) -> Result<Vec<u8>> {
+    let mut start = Vec::new();
+    file.by_ref().take(HEADER as u64).read_to_end(&mut start).map_err(failed)?;
     let header = Header::parse(&start)?;
     let (its_ranks, its_each) = (u64::from_le(header.ranks), u64::from_le(header.segment_bytes));
     if its_ranks != ranks as u64 {
@@ -168,7 +178,7 @@ fn read(path: &Path, ranks: usize, each: usize) -> Result<Option<Vec<u8>>> {
     if its_each != each as u64 {
         bail!(Other, "its segments have {its_each} bytes, and this snapshot's have {each}");
     }
-    let (len, whole) = (file.metadata().map_err(failed)?.len(), (HEADER + ranks * each) as u64);
+    let whole = (HEADER + ranks * each) as u64;
     if len != whole {
         let how = if len < whole { "truncated" } else { "corrupt" };
         bail!(Other, "it is {how}: it has {len} bytes, and should have {whole}");
@@ -178,7 +188,7 @@ fn read(path: &Path, ranks: usize, each: usize) -> Result<Option<Vec<u8>>> {
     if checksum(&segments) != header.segments_checksum {
         bail!(Other, "it is corrupt: its segments do not match their checksum");
     }
-    Ok(Some(segments))
+    Ok(segments)
 }
 
 /// The file that is to replace a checkpoint. Its name is fixed, so what a killed job leaves is

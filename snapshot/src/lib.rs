@@ -25,4 +25,6 @@ mod tests;
 mod wait_free;
 
 pub use background::Scanning;
+#[cfg(fuzzing)]
+pub use checkpoint::fuzz;
 pub use object::{Algorithm, Snapshot};

@@ -9,6 +9,9 @@ pub mod conformance;
 #[doc(hidden)]
 pub mod console;
 pub mod endpoint;
+#[cfg(feature = "sim")]
+#[doc(hidden)]
+pub mod fuzz;
 pub mod memory;
 #[doc(hidden)]
 pub mod mixed;

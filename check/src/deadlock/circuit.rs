@@ -46,6 +46,22 @@ pub(super) struct Circuit {
 }
 
 impl Snapshot {
+    /// Whether each condition names only stages that come before it.
+    pub(super) fn is_whole(&self) -> bool {
+        fn follows(condition: &Condition, stages: usize) -> bool {
+            match condition {
+                Condition::All(parts) | Condition::Any(parts) => {
+                    parts.iter().all(|part| follows(part, stages))
+                }
+                Condition::Stage(stage) => *stage < stages,
+                _ => true,
+            }
+        }
+        let Standing { stages, waits, .. } = &self.standing;
+        stages.iter().enumerate().all(|(index, stage)| follows(&stage.condition, index))
+            && waits.iter().all(|wait| follows(&wait.condition, stages.len()))
+    }
+
     /// All that it holds or waits for.
     pub(super) fn claims(&self) -> impl Iterator<Item = &Claim> {
         let wanted = self.standing.waits.iter().filter_map(|wait| match &wait.condition {

@@ -12,7 +12,7 @@ use farside_rma::observe::{Claim, Lockable, Port};
 use super::wire::{Message, Post};
 
 pub(super) struct Claims {
-    ranks: usize,
+    pub(super) ranks: usize,
     /// What each rank last said of the locks whose home this is.
     lodged: BTreeMap<Rank, Vec<Claim>>,
     /// The generation that this rank last spoke for, and the homes that it spoke to.

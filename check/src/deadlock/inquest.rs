@@ -68,6 +68,10 @@ impl Inquest {
         self.children.clone().for_each(|child| port.post(child, request));
     }
 
+    pub(super) fn awaits_replies(&self) -> bool {
+        self.unanswered > 0
+    }
+
     fn parent(&self) -> Option<Rank> {
         (self.rank != REPORTER).then(|| (self.rank - 1) / 2)
     }

@@ -7,6 +7,8 @@
 
 mod circuit;
 mod claims;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod host;
 mod inquest;
 mod ledger;
@@ -21,7 +23,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use farside_rma::observe::{Event, Lockable, Observer, Port};
-use farside_rma::{Rank, Result};
+use farside_rma::{Error, ErrorClass, Rank, Result};
 
 use circuit::Snapshot;
 use claims::Claims;
@@ -152,6 +154,19 @@ impl<H: Host> Detector<H> {
         ));
     }
 
+    /// Whether the ranks, gates and stages that `message` names exist, and what it answers was asked.
+    fn expects(&self, message: &Message) -> bool {
+        match message {
+            Message::Rival(_, rank) => *rank < self.claims.ranks,
+            Message::Probe(id, step) => self.probes.expects(*id, step),
+            Message::Marked => self.inquest.awaits_replies(),
+            Message::Accounts(accounts) => {
+                self.inquest.awaits_replies() && accounts.values().all(|it| it.snapshot.is_whole())
+            }
+            Message::Claims(_) | Message::Proved | Message::Mark | Message::Describe => true,
+        }
+    }
+
     fn on_message(&mut self, port: &mut Port<'_>, from: Rank, message: Message) -> Result<()> {
         let generation = self.ledger.generation;
         match message {
@@ -207,6 +222,10 @@ impl<H: Host> Observer for Detector<H> {
 
     fn on_packet(&mut self, port: &mut Port<'_>, from: Rank, packet: &[u8]) -> Result<()> {
         let Some(message) = self.inbox.assemble(from, packet)? else { return Ok(()) };
+        if !self.expects(&message) {
+            let why = format_args!("rank {from} sent the deadlock detector a senseless message");
+            return Err(Error::new(ErrorClass::Other, why));
+        }
         self.on_message(port, from, message)
     }
 }

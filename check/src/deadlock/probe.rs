@@ -96,6 +96,19 @@ impl Probes {
         self.parts.is_empty()
     }
 
+    /// Whether `step` names only gates that exist, and answers only what was asked.
+    pub(super) fn expects(&self, id: ProbeId, step: &Step) -> bool {
+        self.parts.get(&id).is_none_or(|part| {
+            let exists = |gate| gate < part.circuit.gates.len();
+            match *step {
+                Step::Ask(..) | Step::Confirm => true,
+                Step::Grant(gate) => exists(gate),
+                Step::Ack(Ack { granted, .. }) => part.unanswered > 0 && granted.is_none_or(exists),
+                Step::Confirmed(_) => part.unanswered > 0,
+            }
+        })
+    }
+
     pub(super) fn start(&mut self, port: &mut Port<'_>, snapshot: Snapshot) {
         let mut part = Part::new(self.rank, None, snapshot);
         part.explore(port, PROGRAM);

@@ -10,6 +10,8 @@ mod clock;
 mod direct;
 mod finding;
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod history;
 mod index;
 mod letters;
@@ -31,7 +33,7 @@ mod tracer;
 mod windows;
 
 use farside_rma::observe::trace::{Flow, Step};
-use farside_rma::{Rank, Result, Runtime};
+use farside_rma::{Error, ErrorClass, Rank, Result, Runtime};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
@@ -178,10 +180,23 @@ impl Checker {
         None
     }
 
+    fn on_bytes(&mut self, from: Rank, bytes: &[u8]) -> Result<()> {
+        for packet in self.post.receive(from, bytes)? {
+            if !packet.is_possible(self.ranks) {
+                let why = format_args!("rank {from}'s race checker sent a senseless packet");
+                return Err(Error::new(ErrorClass::Other, why));
+            }
+            self.on_packet(from, packet);
+        }
+        Ok(())
+    }
+
     fn on_packet(&mut self, from: Rank, packet: Packet) {
         match packet {
             Packet::Seen(clock) => self.post.hear(from, clock),
-            Packet::Accesses { actor, start, end, shapes } => {
+            Packet::Accesses { actor, start, end, mut shapes } => {
+                // A program's wild address is for the operation itself to refuse.
+                shapes.retain(|shape| shape.is_possible());
                 let batch = Batch { actor, start: self.post.moment(from, start), shapes };
                 match end {
                     End::At(end) => self.record(&batch, end),

@@ -76,6 +76,21 @@ pub(super) enum Packet {
     Coverage(Coverage),
 }
 
+impl Packet {
+    /// Whether the ranks that it names are in a job of `ranks`, and its ranges run upwards.
+    pub(super) fn is_possible(&self, ranks: usize) -> bool {
+        match self {
+            Self::Accesses { actor, .. } => actor.rank < ranks,
+            Self::Finding(finding) => {
+                let Range { start, end } = finding.bytes;
+                finding.parties.iter().all(|party| party.actor.rank < ranks)
+                    && (finding.window.map_or(0, |(_, base)| base)..=end).contains(&start)
+            }
+            _ => true,
+        }
+    }
+}
+
 /// When accesses are complete.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(super) enum End {

@@ -1,10 +1,13 @@
 //! Clocks that are kept where their lock or their flag is, and the waits for them.
 
+use std::ops::Range;
+
 use farside_rma::Rank;
 
 use super::Checker;
 use super::clock::{Clock, Moment};
 use super::post::{Packet, Question};
+use super::shape::Shape;
 use super::windows::Channel;
 
 /// What a thread waits for before it goes on.
@@ -55,11 +58,12 @@ impl Checker {
             Question::Release { lock, is_exclusive, clock } => {
                 self.locks.release(lock, is_exclusive, &clock);
             }
+            Question::Raise { bytes, .. } if !is_memory(&bytes) => {}
             Question::Raise { bytes, writer, seen } => {
                 self.records.flags.raise(bytes, &Moment { seen: seen.into(), own: writer });
             }
             Question::Read { flags, reader } => {
-                for bytes in flags {
+                for bytes in flags.into_iter().filter(is_memory) {
                     self.records.flags.read(bytes, reader, &mut learnt);
                 }
             }
@@ -91,8 +95,12 @@ impl Checker {
     }
 }
 
+fn is_memory(bytes: &Range<usize>) -> bool {
+    Shape::from(bytes.clone()).is_possible()
+}
+
 impl Question {
-    pub(super) fn raise(bytes: std::ops::Range<usize>, writer: &Moment) -> Self {
+    pub(super) fn raise(bytes: Range<usize>, writer: &Moment) -> Self {
         Self::Raise { bytes, writer: writer.own, seen: Clock::clone(&writer.seen) }
     }
 }

@@ -83,7 +83,7 @@ impl Audience for Reporter {
     }
 
     fn count(&mut self, coverage: Coverage) {
-        self.operations += coverage.operations;
+        self.operations = self.operations.saturating_add(coverage.operations);
         self.sees_native &= coverage.sees_native;
     }
 

@@ -29,6 +29,14 @@ impl Shape {
         self.start..self.start.saturating_add(last).saturating_add(self.len)
     }
 
+    /// Whether [`new`](Self::new) could have made it, of bytes that a process could have.
+    pub(super) fn is_possible(self) -> bool {
+        let is_spread = self.count > 1 && self.stride > self.len;
+        self.len > 0
+            && (is_spread || (self.count, self.stride) == (1, 0))
+            && self.hull().end < 1 << 60
+    }
+
     pub(super) fn bytes(self) -> usize {
         self.len * self.count
     }

@@ -88,11 +88,6 @@ impl Tracer for Shared {
     }
 
     fn on_bytes(&mut self, from: Rank, bytes: &[u8], courier: &mut Courier<'_>) -> Result<()> {
-        self.sending(courier, |checker| {
-            for packet in checker.post.receive(from, bytes)? {
-                checker.on_packet(from, packet);
-            }
-            Ok(())
-        })
+        self.sending(courier, |checker| checker.on_bytes(from, bytes))
     }
 }

@@ -6,6 +6,8 @@ mod leftovers;
 mod os;
 mod output;
 mod pmi;
+#[cfg(test)]
+mod pmi_fuzz;
 mod ranks;
 mod relays;
 mod spawn;

@@ -7,6 +7,8 @@ mod children;
 mod construct;
 mod cursor;
 mod element;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod layout;
 #[cfg(test)]
 pub(crate) mod model;

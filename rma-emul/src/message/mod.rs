@@ -10,6 +10,8 @@ mod buffered;
 mod calls;
 mod data;
 mod exchange;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod probe;
 mod queue;
 mod receive;

@@ -44,9 +44,9 @@ pub struct Wait {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Condition {
     /// Each of these, so nothing if there are none.
-    All(Vec<Condition>),
+    All(#[serde(deserialize_with = "nested")] Vec<Condition>),
     /// One of these.
-    Any(Vec<Condition>),
+    Any(#[serde(deserialize_with = "nested")] Vec<Condition>),
     /// The peer does this towards this rank.
     Peer(Deed),
     /// The peer begins the barrier that it knows by this act.
@@ -55,6 +55,18 @@ pub enum Condition {
     Stage(usize),
     /// The claims that [stand in the way](Claim::keeps_back) of this one are given up.
     Lock(Claim),
+}
+
+/// Reads the parts of a condition, which from a peer could nest until the stack ends.
+fn nested<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Condition>, D::Error> {
+    /// A rank's own have a few levels.
+    const DEEPEST: u32 = 64;
+    thread_local!(static DEPTH: std::cell::Cell<u32> = const { std::cell::Cell::new(0) });
+    let depth = DEPTH.replace(DEPTH.get() + 1);
+    let too_deep = || serde::de::Error::custom("conditions nest too deeply");
+    let parts = if depth < DEEPEST { Vec::deserialize(from) } else { Err(too_deep()) };
+    DEPTH.set(depth);
+    parts
 }
 
 /// A point in a collective, which the rank gets to with no further call.

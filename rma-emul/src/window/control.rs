@@ -43,6 +43,10 @@ impl Word {
         Self((4 + round as usize) * APART)
     }
 
+    pub(super) fn guards_accumulates(self) -> bool {
+        self == Self::ACCUMULATING || self == Self::HUNGRY
+    }
+
     pub(super) fn offset(self) -> usize {
         self.0
     }

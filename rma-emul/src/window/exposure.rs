@@ -107,8 +107,8 @@ impl Exposure {
                 (hull.end <= memory.len).then_some(memory.base)
             }
             Memory::Attached(Attachments { regions, .. }) => {
-                let blocks =
-                    (0..run.count as isize).map(|index| (run.offset + index * run.stride) as usize);
+                let distinct = if run.stride == 0 { 1 } else { run.count as isize };
+                let blocks = (0..distinct).map(|index| (run.offset + index * run.stride) as usize);
                 let exposed = region_with(regions, hull).is_some()
                     || blocks
                         .into_iter()

@@ -48,6 +48,8 @@ pub use nasty::Orderings;
 pub(crate) use nasty::{Urge, Urges};
 pub use passive::Lock;
 pub use posted::{Port, Spot};
+#[cfg(fuzzing)]
+pub(crate) use wire::fuzz;
 pub(crate) use wire::{Channels, serve};
 
 use crate::datatype::Datatype;

@@ -20,6 +20,8 @@ pub use gather::from_all_gather;
 pub use launcher::{Launcher, announced_size, from_env};
 pub use threads::Threads;
 
+#[cfg(fuzzing)]
+pub(crate) use self::pmi::fuzz;
 use crate::{Error, ErrorKind, Rank, Result};
 
 /// A launcher's services to one rank.

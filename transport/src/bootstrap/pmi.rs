@@ -1,6 +1,9 @@
 //! A client of the PMI-1 line protocol, on the socket `PMI_FD` or the port `PMI_PORT`.
 #![allow(unsafe_code)]
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
+
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::mem::ManuallyDrop;
@@ -122,6 +125,11 @@ impl Line {
         let mut line = String::new();
         if (&mut *self.0).take(MAX_LINE).read_line(&mut line).map_err(failure)? == 0 {
             return Err(failure("it closed the connection"));
+        }
+        if !line.ends_with('\n') {
+            return Err(failure(format_args!(
+                "its reply is cut short, or exceeds {MAX_LINE} bytes"
+            )));
         }
         if field(&line, "cmd") != Some(expected) || field(&line, "rc").is_some_and(|rc| rc != "0") {
             return Err(failure(format_args!("expected {expected}, got '{}'", line.trim_end())));

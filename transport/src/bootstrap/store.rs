@@ -64,7 +64,7 @@ impl Exchange {
             store.put(&self.key("g", rank), &bundle(&values))?;
         }
         store.fence()?;
-        let mut all = Vec::with_capacity(size);
+        let mut all = Vec::new();
         for leader in (0..size).step_by(group) {
             let values = unbundle(&store.get(leader, &self.key("g", leader))?);
             let values = values.filter(|values| values.len() == group.min(size - leader));
@@ -75,7 +75,7 @@ impl Exchange {
 }
 
 /// Neighbours' values differ in a few bytes, so they compress well.
-fn bundle(values: &[Vec<u8>]) -> Vec<u8> {
+pub(super) fn bundle(values: &[Vec<u8>]) -> Vec<u8> {
     let mut bytes = Vec::new();
     for value in values {
         bytes.extend((value.len() as u32).to_le_bytes());
@@ -85,14 +85,17 @@ fn bundle(values: &[Vec<u8>]) -> Vec<u8> {
 }
 
 fn unbundle(bundle: &[u8]) -> Option<Vec<Vec<u8>>> {
-    let bytes = lz4_flex::decompress_size_prepended(bundle).ok()?;
+    let (len, compressed) = lz4_flex::block::uncompressed_size(bundle).ok()?;
+    // The length is allocated first, and LZ4 makes no more than this of a byte.
+    let len = Some(len).filter(|&len| len <= 255 * compressed.len())?;
+    let bytes = lz4_flex::decompress(compressed, len).ok()?;
     let (mut rest, mut values) = (&bytes[..], Vec::new());
     while let Some((len, tail)) = rest.split_first_chunk() {
         let value;
         (value, rest) = tail.split_at_checked(u32::from_le_bytes(*len) as usize)?;
         values.push(value.to_vec());
     }
-    Some(values)
+    rest.is_empty().then_some(values)
 }
 
 /// A store of short texts, in which `=`, `;` and spaces are not safe.

@@ -27,6 +27,8 @@ mod bytes;
 mod doorbell;
 mod driver;
 mod engine;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod memory;
 mod names;
 mod peer;

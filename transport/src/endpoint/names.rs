@@ -21,7 +21,7 @@ struct Form {
 const ADDRESS: Form = Form { letters: b"FA", name: "address" };
 const KEY: Form = Form { letters: b"FK", name: "memory key" };
 
-fn checksum(bytes: &[u8]) -> [u8; 4] {
+pub(super) fn checksum(bytes: &[u8]) -> [u8; 4] {
     let mix = |sum: u32, &byte: &u8| (sum ^ u32::from(byte)).wrapping_mul(0x0100_0193);
     bytes.iter().fold(0x811c_9dc5, mix).to_le_bytes()
 }
@@ -101,7 +101,7 @@ impl Address {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
         let ([secret, listener], rest) = ADDRESS.read(bytes)?;
         let space = rest.iter().position(|&byte| byte == b' ').ok_or_else(|| ADDRESS.damaged())?;
-        let backend = String::from_utf8_lossy(&rest[..space]).into_owned();
+        let backend = str::from_utf8(&rest[..space]).map_err(|_| ADDRESS.damaged())?.into();
         Ok(Self { secret, listener, backend, place: rest[space + 1..].into() })
     }
 }

@@ -3,6 +3,8 @@
 
 mod arena;
 mod copy;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod links;
 mod mailbox;
 mod peer;

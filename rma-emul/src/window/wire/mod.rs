@@ -8,6 +8,8 @@
 mod channel;
 mod claims;
 mod fault;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod issue;
 mod serve;
 mod short;

@@ -60,8 +60,8 @@ fn serve_all(
     while !message.is_empty() {
         let order: Order = bytemuck::pod_read_unaligned(message.split_off(..size_of::<Order>())?);
         let action = *Action::ALL.get(usize::from(order.action))?;
-        // So that no size below overflows.
-        u32::try_from(order.run().bytes()).ok()?;
+        // So that no size below overflows, and no loop is longer than the bytes that it moves.
+        u32::try_from(order.run().bytes()).ok().filter(|&bytes| bytes > 0 || order.count <= 1)?;
         let (payload, fetched) = order.sizes(action);
         let payload = message.split_off(..payload)?;
         let verdict_len = usize::from(action.fetches());
@@ -110,7 +110,7 @@ fn carry_out(
         // SAFETY: the run is exposed, and `fetched` is as long.
         Action::Get => unsafe { gather(fetched.as_mut_ptr(), base()?, run) },
         Action::Accumulate | Action::GetAccumulate => {
-            let kernel = kernel_of(exposure, order, payload).ok_or(Unserved::Malformed)?;
+            let kernel = kernel_of(exposure, action, order, payload).ok_or(Unserved::Malformed)?;
             let fetched = action.fetches().then_some(fetched.as_mut_ptr());
             // SAFETY: the run is exposed and suits the kernel and the window, and both the payload,
             // if the operation reads it, and `fetched` are as long.
@@ -154,12 +154,12 @@ fn carry_out(
     Ok(())
 }
 
-fn kernel_of(exposure: &Exposure, order: Order, payload: &[u8]) -> Option<Kernel> {
+fn kernel_of(exposure: &Exposure, action: Action, order: Order, payload: &[u8]) -> Option<Kernel> {
     let (op, element, run) =
         (Op::from_code(order.op)?, Element::from_code(order.element)?, order.run());
     let fits = whole(run.len, element) == run.len
         && run.len > 0
-        && (op == Op::NoOp || payload.len() == run.bytes())
+        && (op == Op::NoOp && action.fetches() || payload.len() == run.bytes())
         && (!exposure.words || is_word(element) && run.offset % 8 == 0 && run.stride % 8 == 0);
     Kernel::new(op, element).ok().filter(|_| fits)
 }
@@ -172,7 +172,8 @@ fn is_swap(exposure: &Exposure, run: Run, payload: &[u8]) -> bool {
 }
 
 fn signal_of(layout: Layout, order: Order, payload: &[u8]) -> Option<Atomic> {
-    let word = layout.word_at(order.offset as usize)?;
+    // The engine waits for the accumulate lock, so an order that took it would be the last.
+    let word = layout.word_at(order.offset as usize).filter(|word| !word.guards_accumulates())?;
     let op = *AtomicOp::ALL.get(usize::from(order.op))?;
     let mut atomic =
         Atomic::new(word.offset(), Scalar::U64, op, u64::from_ne_bytes(payload.try_into().ok()?));

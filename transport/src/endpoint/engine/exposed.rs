@@ -185,9 +185,9 @@ impl Engine {
             }
             (Some((bytes, queue)), Message::Notify { offset, len, tag, .. }) => {
                 let (offset, len, queue) = (offset as usize, len as usize, queue.clone());
-                check_range("put", offset, len, bytes.len())
-                    .and(bytes.write("put", offset, data))
-                    .ok()?;
+                check_range("put", offset, len, bytes.len()).ok()?;
+                let data = Some(data).filter(|data| data.is_empty() || data.len() == len)?;
+                bytes.write("put", offset, data).ok()?;
                 if queue.len() < MOST_NOTIFICATIONS {
                     queue.push(Ok(Notification { tag, offset, len }));
                     self.later(move || queue.wake());

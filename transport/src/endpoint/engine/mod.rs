@@ -20,7 +20,7 @@ pub(super) use self::imports::{Borrowed, Import};
 use self::links::Link;
 pub(super) use self::links::LinkId;
 pub(super) use self::operations::{Finish, Operation};
-use self::wire::Message;
+pub(super) use self::wire::Message;
 use super::Stream;
 use super::driver::Driver;
 use super::pending::Queue;

@@ -10,12 +10,12 @@ pub(super) const LONGEST_HEAD: usize = 1 + 6 * 8;
 macro_rules! messages {
     ($($(#[$doc:meta])* $kind:literal $name:ident { $($field:ident),* })*) => {
         #[derive(Clone, Copy, Debug, PartialEq)]
-        pub(super) enum Message {
+        pub(in crate::endpoint) enum Message {
             $($(#[$doc])* $name { $($field: u64),* }),*
         }
 
         impl Message {
-            pub(super) fn head(self) -> SmallVec<[u8; LONGEST_HEAD]> {
+            pub(in crate::endpoint) fn head(self) -> SmallVec<[u8; LONGEST_HEAD]> {
                 let mut head = SmallVec::new();
                 match self {
                     $(Self::$name { $($field),* } => {
@@ -27,7 +27,7 @@ macro_rules! messages {
             }
 
             /// A message, and the bytes after its head.
-            pub(super) fn read(bytes: &[u8]) -> Option<(Self, &[u8])> {
+            pub(in crate::endpoint) fn read(bytes: &[u8]) -> Option<(Self, &[u8])> {
                 let (kind, mut rest) = bytes.split_first()?;
                 let mut word = || {
                     let (word, after) = rest.split_first_chunk()?;

@@ -11,7 +11,7 @@ use super::super::flush::Completion;
 use super::super::walk::scatter;
 use super::claims::Claims;
 use super::fault::{Faults, Issuer, Thread};
-use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE, REFUSED, preamble};
+use super::{ANSWER_WANTED, Action, FAULT, GRANTED, Order, PREAMBLE, REFUSED, SKIPPED, preamble};
 use crate::datatype::Run;
 use crate::engine::kind;
 use crate::error::bail;
@@ -399,7 +399,7 @@ impl Channel {
         for _ in 0..self.awaited.pop_front()? {
             let Sink { base, run, first } = self.sinks.pop_front()?;
             if let Some(thread) = first {
-                verdict = *data.split_off_first()?;
+                verdict = *data.split_off_first().filter(|&&verdict| verdict <= SKIPPED)?;
                 if verdict == REFUSED {
                     self.faults.assign_fetch(thread)?;
                 }
