@@ -99,6 +99,7 @@ static inline int call(unsigned update_percent) {
 static void measure_rates(unsigned update_percent, double duration, double rates[KINDS]) {
     long counts[KINDS] = {0, 0}, batch = 1;
     MPI_Barrier(WORLD);
+    const double began = time_of_day();
     double start = now(), end = start;
     while (end - start < duration) {
         const double begun = end;
@@ -107,7 +108,7 @@ static void measure_rates(unsigned update_percent, double duration, double rates
         batch = end - begun < BATCH_SECONDS ? 2 * batch : (batch + 1) / 2;
     }
     for (int kind = 0; kind < KINDS; kind++) rates[kind] = counts[kind] / (end - start);
-    MPI_Allreduce(MPI_IN_PLACE, rates, KINDS, MPI_DOUBLE, MPI_SUM, WORLD);
+    add_up(rates, KINDS, began, duration, 0);
 }
 
 static double limits[BUCKETS];

@@ -41,11 +41,14 @@ static inline word pattern(size_t index) { return 0x9E3779B97F4A7C15u * (index +
 extern double seconds;
 typedef void steps(void *state, long count);
 
-double now(void);
+double now(void), time_of_day(void);
 int by_value(const void *a, const void *b);
 /* The median of a step's seconds, on this rank alone or with all ranks in step. */
 double time_alone(steps *run, void *state);
 double time_together(steps *run, void *state);
+/* Collective: turns this rank's rates into the whole job's. It worked for `length` seconds, or none,
+ * from the time of day `began`, and ranks may begin `margin` apart. */
+void add_up(double *rates, int count, double began, double length, double margin);
 /* Collective: the steps a second of the whole job. This rank has `threads` states, or none. */
 double rate_of_all(steps *run, void *states, size_t state_bytes, int threads, bool busy_targets);
 

@@ -2,17 +2,21 @@
 #include "sweep.h"
 #include <pthread.h>
 #include <time.h>
+#include <unistd.h>
 
 enum { FEWEST_BATCHES = 3, MOST_BATCHES = 11 };
 
 double seconds;
 
-/* Not MPI_Wtime: a busy target must stay out of the library. */
-double now(void) {
+static double read_clock(clockid_t clock) {
     struct timespec t;
-    clock_gettime(CLOCK_MONOTONIC, &t);
+    clock_gettime(clock, &t);
     return t.tv_sec + 1e-9 * t.tv_nsec;
 }
+
+/* Not MPI_Wtime: a busy target must stay out of the library. */
+double now(void) { return read_clock(CLOCK_MONOTONIC); }
+double time_of_day(void) { return read_clock(CLOCK_REALTIME); }
 
 int by_value(const void *a, const void *b) {
     const double x = *(const double *)a, y = *(const double *)b;
@@ -42,6 +46,26 @@ static double median_step(steps *run, void *state, bool together) {
 
 double time_alone(steps *run, void *state) { return median_step(run, state, false); }
 double time_together(steps *run, void *state) { return median_step(run, state, true); }
+
+/* As benches/src/ranks/stretch.rs does. */
+void add_up(double *rates, int count, double began, double length, double margin) {
+    char host[256] = {0};
+    uint32_t machine = 0;
+    gethostname(host, sizeof host - 1);
+    for (const char *letter = host; *letter; letter++) machine = 16777619u * (machine ^ (uint8_t)*letter);
+    double mine[2] = {length > 0 ? (double)machine : -1, began}, first = began, last = began;
+    double(*all)[2] = pages(ranks * sizeof *all);
+    MPI_Allgather(mine, 2, MPI_DOUBLE, all, 2, MPI_DOUBLE, WORLD);
+    for (int r = 0; r < ranks; r++) {
+        if (all[r][0] == mine[0] && all[r][1] < first) first = all[r][1];
+        if (all[r][0] == mine[0] && all[r][1] > last) last = all[r][1];
+    }
+    free(all);
+    const double excess = last - first - margin;
+    if (excess > 0)
+        for (int i = 0; i < count; i++) rates[i] *= length / (length + excess);
+    MPI_Allreduce(MPI_IN_PLACE, rates, count, MPI_DOUBLE, MPI_SUM, WORLD);
+}
 
 typedef struct {
     steps *run;
@@ -74,7 +98,7 @@ double rate_of_all(steps *run, void *states, size_t state_bytes, int threads, bo
         run(actors[i].state, 1);
     }
     MPI_Barrier(WORLD);
-    const double start = now();
+    const double start = now(), began = time_of_day();
     if (busy_targets)
         while (now() < start + (threads ? seconds / 8 : 2 * seconds)) {}
     for (int i = threads - 1; i >= 0; i--) {
@@ -88,6 +112,6 @@ double rate_of_all(steps *run, void *states, size_t state_bytes, int threads, bo
         rate += actors[i].rate;
     }
     free(actors);
-    MPI_Allreduce(MPI_IN_PLACE, &rate, 1, MPI_DOUBLE, MPI_SUM, WORLD);
+    add_up(&rate, 1, began, threads ? 1.5 * seconds : 0, seconds / 4);
     return rate;
 }

@@ -178,7 +178,7 @@ impl Fabric {
 }
 
 fn of_partner<T: farside::Pod>(world: &Comm, mine: T) -> Result<T> {
-    Ok(world.all_gather(mine)?[(world.rank() + world.size() / 2) % world.size()])
+    Ok(world.all_gather(mine)?[super::partner(world)])
 }
 
 pub struct Link<'a> {

@@ -7,6 +7,7 @@ mod lane;
 mod raw;
 mod snapshot;
 mod space;
+mod stretch;
 mod timing;
 mod transfer;
 
@@ -109,10 +110,18 @@ pub fn play(options: &Options) -> Result<()> {
     })
 }
 
+/// The first half of the ranks are origins, and the second half their partners.
+fn partner(world: &Comm) -> usize {
+    (world.rank() + world.size() / 2) % world.size()
+}
+
+fn host() -> String {
+    rustix::system::uname().nodename().to_string_lossy().into_owned()
+}
+
 /// Each rank's machine and CPUs, as in `node7:0-3,8`.
 fn places(world: &Comm) -> farside::Result<Vec<String>> {
-    let host = rustix::system::uname().nodename().to_string_lossy().into_owned();
-    let place = format!("{host}:{}", farside_transport::placement::Cpus::allowed());
+    let place = format!("{}:{}", host(), farside_transport::placement::Cpus::allowed());
     let mut padded = [0_u8; 256];
     padded.iter_mut().zip(place.bytes()).for_each(|(to, from)| *to = from);
     let text = |bytes: &[u8; 256]| String::from_utf8_lossy(bytes).trim_end_matches('\0').to_owned();

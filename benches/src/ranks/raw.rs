@@ -37,7 +37,7 @@ impl Path {
     /// Collective. `places` are those of all ranks.
     pub fn open(world: &Comm, places: &[String]) -> Result<Self> {
         let probe = Window::<u8>::allocate(world, 1)?;
-        let is_mapped = probe.view((world.rank() + world.size() / 2) % world.size()).is_ok();
+        let is_mapped = probe.view(super::partner(world)).is_ok();
         probe.free()?;
         if world.all_gather(u8::from(is_mapped))?.iter().all(|&it| it == 1) {
             return Ok(Self::Memory);

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use farside::snapshot::Snapshot;
 use farside::{Op, Result};
 
+use super::stretch::Stretch;
 use super::{Found, Trial};
 use crate::sweep::axis::Axis;
 
@@ -52,6 +53,7 @@ impl Caller {
 
     fn rates(&mut self, trial: &Trial, update_percent: usize, time: Duration) -> Result<[f64; 2]> {
         trial.world.barrier()?;
+        let stretch = Stretch::begin(time, Duration::ZERO);
         let (start, mut counts, mut batch) = (Instant::now(), [0_u64; 2], 1_u64);
         let mut end = start;
         while end - start < time {
@@ -63,7 +65,7 @@ impl Caller {
             batch = if end - begun < BATCH_TIME { 2 * batch } else { batch.div_ceil(2) };
         }
         let mut rates = counts.map(|count| count as f64 / (end - start).as_secs_f64());
-        trial.world.all_reduce(&mut rates, Op::Sum).map(|()| rates)
+        Stretch::add_up(Some(stretch), trial.world, &mut rates).map(|()| rates)
     }
 }
 

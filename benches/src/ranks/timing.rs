@@ -3,16 +3,17 @@
 use std::time::{Duration, Instant};
 use std::{hint, thread};
 
-use farside::{Op, Result};
+use farside::Result;
 
 use super::Trial;
+use super::stretch::Stretch;
 use crate::results::statistics::quantile;
 
 const FEWEST_BATCHES: usize = 3;
 const MOST_BATCHES: usize = 11;
 const MOST_TIMED_STEPS: usize = 1 << 18;
 
-pub type Steps<'a> = &'a mut (dyn FnMut(u64) -> Result<()> + 'a);
+type Steps<'a> = &'a mut (dyn FnMut(u64) -> Result<()> + 'a);
 
 impl Trial<'_> {
     /// The median of a step's seconds, while other ranks only wait.
@@ -62,6 +63,7 @@ impl Trial<'_> {
         actors.iter_mut().try_for_each(|steps| steps(1))?;
         self.world.barrier()?;
         let (start, time) = (Instant::now(), self.time);
+        let stretch = (!actors.is_empty()).then(|| Stretch::begin(time * 3 / 2, time / 4));
         // Origins hold back until targets have surely left the library.
         let pause = if actors.is_empty() { 2 * time } else { time / 8 };
         while busy_targets && start.elapsed() < pause {}
@@ -75,7 +77,7 @@ impl Trial<'_> {
                 others.chain([own]).sum::<Result<f64>>()
             })?;
         }
-        self.world.all_reduce(&mut rate, Op::Sum)?;
+        Stretch::add_up(stretch, self.world, &mut rate)?;
         Ok(rate[0])
     }
 

@@ -12,10 +12,9 @@ use crate::sweep::shape::Shape;
 /// A shorter put is copied as it is issued, so nothing is gained by handing its buffer over.
 const SHORTEST_STARTED_PUT: usize = 8 << 10;
 
-/// The first half of the ranks are origins, and the second half their partners.
 impl Trial<'_> {
     pub fn partner(&self) -> usize {
-        (self.world.rank() + self.world.size() / 2) % self.world.size()
+        super::partner(self.world)
     }
 
     fn goes_both_ways(&self) -> bool {
