@@ -1,11 +1,9 @@
 //! A running job whose lines of output are awaited under a time limit.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Seek};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::mpsc::RecvTimeoutError;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
@@ -16,11 +14,11 @@ use rustix::process::{
 };
 use signal_hook::consts::{SIGINT, SIGTERM};
 
+use crate::output::{Beginning, Lines};
 use crate::results::Fault;
 
 /// How often a wait looks for an interruption: seldom enough not to disturb the ranks.
 const TICK: Duration = Duration::from_millis(250);
-const KEPT_STDERR: u64 = 4096;
 
 /// One for the process, so that a signal between building and measuring is not lost.
 static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
@@ -59,9 +57,9 @@ impl Watch {
 
     /// Runs a compiler to its end. If it fails, the error is what it said.
     pub fn compile(&self, compiler: &mut Command) -> Result<()> {
-        let (stderr, start) = (tempfile::tempfile()?, Instant::now());
-        compiler.stdin(Stdio::null()).stdout(Stdio::null()).stderr(stderr.try_clone()?);
-        let mut child = compiler.process_group(0).spawn()?;
+        compiler.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let (mut child, start) = (compiler.process_group(0).spawn()?, Instant::now());
+        let stderr = Beginning::of(child.stderr.take().expect("it was piped"));
         let mut wait = || loop {
             if let Some(status) = child.try_wait()? {
                 return Ok(status);
@@ -78,41 +76,29 @@ impl Watch {
             let _ = kill_process_group(Pid::from_child(&child), Signal::KILL);
             let _ = child.wait();
         })?;
-        ensure!(status.success(), "its compiler ended with {status}\n{}", beginning(&stderr)?);
+        ensure!(status.success(), "its compiler ended with {status}\n{}", stderr.text());
         Ok(())
     }
 
     /// Starts a `farside run` command.
     pub fn start(&self, command: &mut Command) -> Result<Job<'_>> {
-        let stderr = tempfile::tempfile()?;
-        let command =
-            command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(stderr.try_clone()?);
+        let command = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let end_with_us = || Ok(set_parent_process_death_signal(Some(Signal::TERM))?);
         #[allow(unsafe_code)]
         // SAFETY: the closure makes one system call, and allocates nothing.
         let mut launcher = unsafe { command.pre_exec(end_with_us) }.spawn()?;
-        let stdout = BufReader::new(launcher.stdout.take().expect("it was piped"));
-        let (sender, lines) = channel();
-        thread::spawn(move || {
-            stdout.split(b'\n').map_while(Result::ok).try_for_each(|line| sender.send(line))
-        });
+        let lines = Lines::of(launcher.stdout.take().expect("it was piped"));
+        let stderr = Beginning::of(launcher.stderr.take().expect("it was piped"));
         Ok(Job { watch: self, launcher, lines, stderr })
     }
-}
-
-fn beginning(mut stderr: &File) -> Result<String> {
-    let mut bytes = Vec::new();
-    stderr.rewind()?;
-    stderr.take(KEPT_STDERR).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }
 
 /// Dropping it ends all its processes.
 pub struct Job<'a> {
     watch: &'a Watch,
     launcher: Child,
-    lines: Receiver<Vec<u8>>,
-    stderr: File,
+    lines: Lines,
+    stderr: Beginning,
 }
 
 impl Job<'_> {
@@ -120,9 +106,9 @@ impl Job<'_> {
     pub fn next<T>(&mut self, parse: impl Fn(&str) -> Option<T>) -> Result<Result<T, Fault>> {
         let start = Instant::now();
         while start.elapsed() < self.watch.limit {
-            let line = self.lines.recv_timeout(TICK);
+            let line = self.lines.next(TICK);
             self.watch.allow(Duration::ZERO)?;
-            match line.map(|line| parse(&String::from_utf8_lossy(&line))) {
+            match line.map(|line| parse(&line)) {
                 Ok(Some(parsed)) => return Ok(Ok(parsed)),
                 Ok(None) | Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(Err(Fault::Crash)),
@@ -140,12 +126,13 @@ impl Job<'_> {
     }
 
     /// The start of what it has written to standard error, once it has been ended.
-    pub fn into_stderr(mut self) -> Result<String> {
+    pub fn into_stderr(mut self) -> String {
         self.end();
-        beginning(&self.stderr)
+        self.stderr.text()
     }
 
     fn end(&mut self) {
+        self.lines.ignore_the_rest();
         if let Ok(None) = self.launcher.try_wait() {
             let _ = kill_process(Pid::from_child(&self.launcher), Signal::TERM);
             let _ = self.launcher.wait();
@@ -156,5 +143,26 @@ impl Job<'_> {
 impl Drop for Job<'_> {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::output::{KEPT_BYTES, LONGEST_LINE};
+
+    #[test]
+    fn a_flood_of_output_is_not_kept_and_holds_nothing_up() {
+        // It may write no file, and has more to say when it is told to end.
+        let script = format!(
+            "ulimit -f 0; trap 'head -c 1M /dev/zero; exit' TERM
+             head -c 1M /dev/zero >&2 && head -c {} /dev/zero && while :; do echo; done",
+            LONGEST_LINE + 5
+        );
+        let watch = Watch::new(Duration::from_secs(60), None).unwrap();
+        let mut job = watch.start(Command::new("sh").args(["-c", &script])).unwrap();
+        let lengths = [(); 2].map(|()| job.next(|line| Some(line.len() as u64)).unwrap());
+        assert_eq!(lengths, [Ok(LONGEST_LINE), Ok(5 + 1)]);
+        assert_eq!(job.into_stderr().len() as u64, KEPT_BYTES);
     }
 }

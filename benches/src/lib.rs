@@ -6,7 +6,9 @@
 mod contender;
 mod job;
 mod measure;
+mod memory;
 mod options;
+mod output;
 mod programs;
 mod ranks;
 mod report;
@@ -130,7 +132,7 @@ enum Resume {
 impl Run<'_> {
     /// Refuses what this machine could not measure.
     fn check_machine(&self) -> Result<()> {
-        input(self.sweep.check_memory(farside_transport::memory_of_machine()))?;
+        input(self.sweep.check_memory())?;
         self.field.iter().try_for_each(|entrant| entrant.template().map(drop))
     }
 

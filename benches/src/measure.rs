@@ -116,15 +116,16 @@ impl Rounds<'_> {
         let (name, limit) = (&entrant.name, humantime::format_duration(sweep.timeout));
         let mut command = entrant.job(programs.farside, cases[0], arguments)?;
         let mut job = watch.start(&mut command)?;
-        let incident = |fault: Fault, when: String, job: Job| {
-            let what = format!("{fault} {when}");
-            job.into_stderr().map(|stderr| Incident { contender: name.clone(), what, stderr })
+        let incident = |fault: Fault, when: String, job: Job| Incident {
+            contender: name.clone(),
+            what: format!("{fault} {when}"),
+            stderr: job.into_stderr(),
         };
 
         match introduction(&mut job, cases[0].ranks())? {
             Ok((library, places)) => store.introduce(name, library, places)?,
             Err(mark) => {
-                let incident = incident(mark.fault, "before its first case".into(), job)?;
+                let incident = incident(mark.fault, "before its first case".into(), job);
                 // At once, as it is likely to be a mistake that spoils the whole sweep.
                 let cause = incident.stderr.lines().next().unwrap_or_default();
                 bar.suspend(|| eprintln!("{name}: {}. {cause}", mark.reason));
@@ -142,7 +143,7 @@ impl Rounds<'_> {
                         Fault::Hang => format!("there was no result in {limit}"),
                         _ => "the job ended during this case".to_owned(),
                     };
-                    store.report(incident(fault, format!("in {case}"), job)?);
+                    store.report(incident(fault, format!("in {case}"), job));
                     return store.record(name, case, Err(Mark { fault, reason }));
                 }
             };
@@ -151,7 +152,7 @@ impl Rounds<'_> {
             bar.inc(1);
         }
         if let Err(fault) = job.finish(status)? {
-            store.report(incident(fault, format!("after {}", cases[cases.len() - 1]), job)?);
+            store.report(incident(fault, format!("after {}", cases[cases.len() - 1]), job));
         }
         Ok(())
     }

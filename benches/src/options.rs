@@ -187,10 +187,6 @@ pub struct Description<N: Network> {
     #[arg(long)]
     no_validate: bool,
 
-    /// Short for --kernel snapshot
-    #[arg(long, conflicts_with = "kernel")]
-    snapshots: bool,
-
     #[command(flatten)]
     axes: Axes,
 
@@ -219,7 +215,6 @@ impl<N: Network> Description<N> {
         for text in &self.against {
             draft.against.push(Vendor::parse(text).with_context(|| format!("--against {text:?}"))?);
         }
-        draft.overall.extend(self.snapshots.then(|| (Axis::Kernel, vec!["snapshot".into()])));
         for (axis, list) in &self.axes.0 {
             draft.overall.insert(*axis, axis.parse(list).with_context(|| format!("--{axis}"))?);
         }
@@ -270,7 +265,6 @@ impl Args for Axes {
         command.args(Axis::iter().map(|axis| {
             Arg::new(axis.name())
                 .long(axis.name())
-                .aliases((axis == Axis::Size).then_some("bytes"))
                 .value_name("LIST")
                 .action(ArgAction::Append)
                 .allow_negative_numbers(true)

@@ -17,7 +17,7 @@ use itertools::Itertools;
 
 use crate::contender::names_launcher;
 use crate::results::ratios::Analysis;
-use crate::results::{Incident, Results, Unit, statistics};
+use crate::results::{Incident, Results, Role, Unit, statistics};
 use section::Section;
 
 const SHOWN_STDERR_LINES: usize = 4;
@@ -42,27 +42,58 @@ pub fn print(out: &mut impl Write, results: &Results) -> io::Result<()> {
         writeln!(out, "{}\n", table(header, lines.map(Iterator::collect)))?;
         notes.iter().chain(&summaries).try_for_each(|line| writeln!(out, "{line}"))?;
     }
-    for Incident { contender, what, stderr } in incidents(results) {
-        writeln!(out, "\n{contender}: {what}")?;
-        stderr.lines().take(SHOWN_STDERR_LINES).try_for_each(|line| writeln!(out, "    {line}"))?;
-    }
+    print_incidents(out, results)?;
     warnings(results).iter().try_for_each(|warning| writeln!(out, "\n{warning}"))
+}
+
+/// A vendor's faults tend to have one cause and are all marked in its cells, so only its first is told.
+fn print_incidents(out: &mut impl Write, results: &Results) -> io::Result<()> {
+    let all = incidents(results);
+    for entrant in &results.contenders {
+        let mut own = all.iter().filter(|it| it.contender == entrant.name);
+        let shown = if entrant.role == Role::Vendor { 1 } else { usize::MAX };
+        for Incident { contender, what, stderr } in own.by_ref().take(shown) {
+            writeln!(out, "\n{contender}: {what}")?;
+            let mut lines = stderr.lines().take(SHOWN_STDERR_LINES);
+            lines.try_for_each(|line| writeln!(out, "    {line}"))?;
+        }
+        if let more @ 1.. = own.count() {
+            writeln!(out, "{}: and {more} more, which the HTML report lists", entrant.name)?;
+        }
+    }
+    Ok(())
 }
 
 /// Writes `report.html`, `results.csv` and each plot by itself.
 pub fn write(directory: &Path, results: &Results) -> Result<()> {
-    let write = |name: &str, contents: &[u8]| {
-        let path = directory.join(name);
-        (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(&path, contents)))
+    let write = |path: &Path, contents: &[u8]| {
+        (path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, contents)))
             .with_context(|| format!("cannot write {}", path.display()))
     };
-    write("results.csv", &csv::render(results)?)?;
-    let analysis = Analysis::of(results);
-    let (page, plots) = html::render(&analysis)?;
+    write(&directory.join("results.csv"), &csv::render(results)?)?;
+    let (page, plots) = html::render(&Analysis::of(results))?;
+    remove_plots(&directory.join("plots"))?;
     for (name, svg) in plots {
-        write(&format!("plots/{name}.svg"), svg.as_bytes())?;
+        let path = directory.join(format!("plots/{name}.svg"));
+        write(&path, (svg + &signature(&path)).as_bytes())?;
     }
-    write("report.html", page.as_bytes())
+    write(&directory.join("report.html"), page.as_bytes())
+}
+
+/// Ends a plot's file. It has the file's name, so that a user's renamed copy is not taken for ours.
+fn signature(plot: &Path) -> String {
+    format!("<!-- farside bench: {} -->\n", plot.file_name().unwrap_or_default().display())
+}
+
+/// Removes an earlier report's plots, and no other file.
+fn remove_plots(folder: &Path) -> Result<()> {
+    for path in fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()) {
+        let is_svg = path.extension().is_some_and(|it| it == "svg") && path.is_file();
+        if is_svg && fs::read_to_string(&path).is_ok_and(|it| it.ends_with(&signature(&path))) {
+            fs::remove_file(&path).with_context(|| format!("cannot remove {}", path.display()))?;
+        }
+    }
+    Ok(())
 }
 
 fn legend(results: &Results) -> String {
@@ -91,7 +122,7 @@ fn warnings(results: &Results) -> Vec<&'static str> {
         (
             is_local && results.setup.processors.is_some_and(|count| most_ranks > count),
             "Some cases have more ranks than there are processors. Their ranks take turns, so \
-             their figures are the scheduler's, and rates may be too high.",
+             their figures are the scheduler's.",
         ),
         (!results.is_complete(), "The sweep is unfinished: some cells lack rounds."),
     ];

@@ -168,7 +168,7 @@ impl Axis {
 }
 
 /// Exactly, in the largest unit that allows it.
-pub fn show_bytes(bytes: u64) -> String {
+fn show_bytes(bytes: u64) -> String {
     let power = (bytes.trailing_zeros() / 10).min(5);
     let unit = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"][power as usize];
     format!("{} {unit}", bytes >> (10 * power))

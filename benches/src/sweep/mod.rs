@@ -13,8 +13,10 @@ pub mod vendor;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use farside_transport::memory_of_machine;
 use itertools::Itertools;
 
+use crate::memory;
 use axis::{Axis, choose};
 use case::Case;
 use kernel::RMABENCH;
@@ -159,18 +161,20 @@ impl Sweep {
         Self { rounds, timeout, budget, ..self.clone() } == *other
     }
 
-    /// Refuses a case that does not fit in `available` bytes. Nothing is known of how a launcher
-    /// spreads ranks over machines, so with one a single rank has to fit.
-    pub fn check_memory(&self, available: u64) -> Result<()> {
+    /// Refuses a case that does not fit in memory. Nothing is known of how a launcher spreads ranks
+    /// over machines and limits them, so with one a single rank has to fit a machine like this.
+    pub fn check_memory(&self) -> Result<()> {
+        let is_local = self.launcher.is_empty();
+        let available = if is_local { memory::available() } else { memory_of_machine() };
         for case in &self.cases {
-            let ranks = if self.launcher.is_empty() { case.ranks() } else { 1 };
+            let ranks = if is_local { case.ranks() } else { 1 };
             let [needed, available] =
                 [(case.memory() + PROCESS_BYTES) * ranks as f64, available as f64]
                     .map(|it| it / f64::from(1 << 30));
             ensure!(
                 needed <= available,
-                "the sweep is too large for memory: '{case}' needs {needed:.1} GiB, and this \
-                 machine has {available:.1} GiB. Lower {}",
+                "the sweep is too large for memory: '{case}' needs {needed:.1} GiB, and a \
+                 job here can have {available:.1} GiB. Lower {}",
                 [Axis::Size, Axis::Burst, Axis::Pool, Axis::Threads, Axis::Pairs, Axis::Ranks]
                     .iter()
                     .filter(|axis| case.0.contains_key(axis))

@@ -116,6 +116,8 @@ fn a_faulty_library_gets_marked_cells() {
                  { kernel = 'tail', op = 'put', window = 'dynamic' }";
     let outcome = sweep("brittle", cases).run();
     assert!(outcome.success().contains("    the library's last words"), "{outcome}");
+    assert!(!outcome.stdout.contains("HANG in"), "{outcome}");
+    assert!(outcome.stdout.contains("faulty: and 1 more, which the HTML report"), "{outcome}");
     assert_eq!(
         [row(&outcome, "get")[3], row(&outcome, "accumulate")[3]],
         ["CRASH [2]", "HANG [3]"]

@@ -42,7 +42,8 @@ fn names_stay_text() {
     );
 
     let (page, plot) = (read("report.html"), read("plots/latency-put.svg"));
-    assert!(page.contains(&plot) && plot.contains("&lt;b&gt;&amp;"), "{plot}");
+    let plot = &plot[..plot.rfind("</svg>").unwrap()];
+    assert!(page.contains(plot) && plot.contains("&lt;b&gt;&amp;"), "{plot}");
     assert_eq!(page.matches("</svg>").count(), 1);
     for markup in [MARKUP, "<i>", "<u>", "<s>", "<script", "src="] {
         assert!(!page.contains(markup), "{markup} in {page}");
@@ -108,6 +109,21 @@ fn results_of_every_version_open() {
 
     fs::write(out.path().join("results.json"), r#"{"version": 99}"#).unwrap();
     bench("report").arg(out.path()).run().failure(2, "it has version 99");
+}
+
+#[test]
+fn a_report_replaces_the_plots_of_an_earlier_one_and_no_other_file() {
+    let out = scratch();
+    let plots = out.path().join("plots");
+    let report = |name| {
+        bench("report").arg(stored(name)).arg("--out").arg(out.path()).run().success();
+        Vec::from_iter(fs::read_dir(&plots).unwrap().map(|plot| plot.unwrap().path()))
+    };
+    let (earlier, kept) = (report("1-snapshots"), plots.join("for the paper.svg"));
+    fs::copy(&earlier[0], &kept).unwrap();
+    let later = report("1-rmabench");
+    assert!(later.len() > 1 && later.contains(&kept), "{later:?}");
+    assert!(earlier.iter().all(|plot| !later.contains(plot)), "{later:?}");
 }
 
 #[test]

@@ -194,7 +194,7 @@ fn bad_input_is_refused_before_measuring() {
         (&["--kernel", "latncy"], 2, "the nearest is 'latency'"),
         (&["--thread", "2"], 2, "a similar argument exists: '--threads'"),
         (&["--kernel", "locks", "--size", "8"], 2, "there is no axis size in locks"),
-        (&["--snapshots", "--bytes", "12"], 2, "multiple of 8"),
+        (&["--kernel", "snapshot", "--size", "12"], 2, "multiple of 8"),
         (&["--size", "8:1T"], 2, "too large for memory"),
         (&["--size", "1024T", "--burst", "1M", "--threads", "1k"], 2, "too large for memory"),
         (&["--with", "raw", "--kernel", "locks"], 2, "there is nothing for raw to measure"),
