@@ -3,7 +3,7 @@
 //! `cli/src/cc/instrument.rs` keeps the compiler from expanding them.
 
 use super::hook::{Hook, hooks};
-use super::{Aside, entry, is_programs, pthreads, sites, trap};
+use super::{Aside, entry, is_programs, pthreads, runs, sites, trap};
 use crate::native::Kind::{self, Load, Store};
 
 /// A call's accesses, which count as made at its line.
@@ -14,7 +14,7 @@ struct Call {
 impl Call {
     fn access(&self, kind: Kind, start: usize, len: usize) {
         if entry::is_on() && is_programs(self.pc) {
-            sites::record(sites::walk(start, 0, 1, len, kind, self.pc));
+            sites::record(runs::walk(start, 0, 1, len, kind, self.pc));
         }
     }
 

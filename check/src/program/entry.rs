@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::sites::{self, Site};
-use super::{Aside, PROGRAM, lock, order};
+use super::{Aside, PROGRAM, lock, order, runs};
 use crate::native::Kind;
 
 /// `struct library` of the runtime. A change to either needs a new `__farside_attach_N`.
@@ -39,7 +39,7 @@ pub(super) fn turn(on: bool) {
 }
 
 extern "C" fn span(first: usize, stride: isize, count: usize, len: usize, kind: Kind, pc: usize) {
-    let access = sites::walk(first, stride, count, len, kind, pc);
+    let access = runs::walk(first, stride, count, len, kind, pc);
     if count > 1 { sites::record_row(access) } else { sites::record(access) }
 }
 

@@ -15,6 +15,7 @@ mod openmp;
 mod order;
 mod pthreads;
 mod reuse;
+mod runs;
 mod sites;
 mod trap;
 

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use super::hook::{Hook, hooks};
 use super::object::Object;
-use super::{Aside, entry, is_programs, order, sites, trap};
+use super::{Aside, entry, is_programs, order, runs, sites, trap};
 use crate::native::{self, Kind};
 
 /// How much of a stack is looked at, as the main thread's may have no limit.
@@ -40,7 +40,7 @@ fn give_up(start: usize, len: usize, pc: usize) {
         return;
     }
     if sites::is_watched(start, len) {
-        sites::record(sites::walk(start, 0, 1, len, Kind::Store, pc));
+        sites::record(runs::walk(start, 0, 1, len, Kind::Store, pc));
         trap::unwatch(start, len);
     }
     order::forget(start, len);

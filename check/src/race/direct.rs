@@ -151,9 +151,9 @@ impl Checker {
     }
 
     pub(super) fn give_back_all(&mut self) {
-        Vec::from_iter(self.directs.loans.keys().copied())
-            .into_iter()
-            .for_each(|it| self.give_back(it));
+        for loan in Vec::from_iter(self.directs.loans.keys().copied()) {
+            self.give_back(loan);
+        }
     }
 
     /// A CPU's atomic on a window's memory orders ranks as an accumulate does.

@@ -92,12 +92,11 @@ impl Sites {
 
 impl Checker {
     pub(super) fn report(&mut self, Race { clash, bytes, mut accesses }: Race) {
-        let began_before =
-            |[a, b]: [usize; 2], accesses: &[(Actor, _, super::clock::Moment); 2]| {
-                !accesses[a].0.is_direct() && accesses[b].2.knows(accesses[a].2.own)
-            };
+        let began_before = |[a, b]: [usize; 2]| {
+            !accesses[a].0.is_direct() && accesses[b].2.knows(accesses[a].2.own)
+        };
         let order = |at: usize| (accesses[at].0.is_direct(), accesses[at].0.rank);
-        let [forward, backward] = [[0, 1], [1, 0]].map(|pair| began_before(pair, &accesses));
+        let [forward, backward] = [[0, 1], [1, 0]].map(began_before);
         if !forward && (backward || order(1) < order(0)) {
             accesses.reverse();
         }

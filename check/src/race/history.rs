@@ -29,7 +29,8 @@ pub(super) struct History {
     round: u32,
 }
 
-/// An actor, with the strands that start and end its accesses.
+/// An actor, with the strands that start and end its accesses. It leaves out the thread, as a program
+/// may make threads without end.
 type Label = (Actor, Slot, Slot);
 
 struct Shelf {
@@ -43,6 +44,7 @@ struct Span {
     start: Moment,
     end: u64,
     round: u32,
+    thread: u32,
 }
 
 /// Two accesses in no order.
@@ -65,8 +67,8 @@ impl History {
     /// Adds `batch`, and returns its races with earlier accesses and within itself.
     pub(super) fn add(&mut self, batch: &Batch, end: Stamp, flags: &Flags) -> Vec<Race> {
         let Batch { actor, ref start, ref shapes } = *batch;
-        let own = self.shelf_for((actor, start.own.slot, end.slot));
-        self.shelves[own].latest = end.time;
+        let own = self.shelf_for((Actor { thread: 0, ..actor }, start.own.slot, end.slot));
+        self.shelves[own].latest = self.shelves[own].latest.max(end.time);
         let mut rivals = self.rivals(actor, start);
         let mut races = Vec::new();
         let mut add = |shape: Shape| {
@@ -94,7 +96,8 @@ impl History {
                 spans.pop();
                 self.len -= 1;
             }
-            spans.push(Span { start: start.clone(), end: end.time, round: self.round });
+            let (round, thread) = (self.round, actor.thread);
+            spans.push(Span { start: start.clone(), end: end.time, round, thread });
             self.len += 1;
         };
         for &shape in shapes {
@@ -194,7 +197,32 @@ impl Shelf {
             let span = unordered.find(|it| {
                 !was_seen(other, &it.start, start) && !was_seen(actor, start, &it.start)
             })?;
-            Some((other, theirs, span.start.clone()))
+            Some((Actor { thread: span.thread, ..other }, theirs, span.start.clone()))
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn of_threads_that_follow_one_another_only_the_last_is_kept() {
+        let mut history = History::default();
+        let mut put = |rank, thread, time| {
+            let actor = Actor { rank, thread, site: 0, writes: true, way: Way::Transfer };
+            let own = Stamp { slot: Slot::new(rank, 1), time };
+            let start = Moment { own, ..Moment::default() };
+            let batch = Batch { actor, start, shapes: vec![(8..16).into()] };
+            let races = history.add(&batch, Stamp { time: time + 1, ..own }, &Flags::default());
+            // Some rank never synchronises, so the floor stays where it is.
+            history.begin_survey();
+            history.prune(&Clock::default());
+            (history.len(), Vec::from_iter(races.iter().map(|race| race.accesses[0].0.thread)))
+        };
+        for thread in 1..=10 {
+            assert_eq!(put(0, thread, 2 * u64::from(thread)), (1, vec![]));
+        }
+        assert_eq!(put(1, 0, 1), (2, vec![10]));
     }
 }

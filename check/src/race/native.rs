@@ -132,11 +132,6 @@ pub fn joining(is_joining: bool) {
     after_drain(|checker| checker.strands.current().is_joining = is_joining);
 }
 
-/// From now on all strands count as one, in the order in which their steps happen.
-pub fn merge() {
-    after_drain(|checker| checker.strands.merge());
-}
-
 /// What the current strand has done precedes whatever follows an [`acquire`] of `key`. A key that
 /// is an address in a window orders other ranks too.
 pub fn release(key: usize) {

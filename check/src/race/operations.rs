@@ -23,6 +23,8 @@ const MOST_FLAGS: usize = 16;
 const LONGEST_FLAG: usize = 64;
 /// The number of operations that have no request.
 const UNREQUESTED: u64 = 0;
+/// A lane tells apart this many threads whose fetches others have completed, as they may have ended.
+const MOST_FETCHERS: usize = 256;
 
 /// What is under way to one target of one window.
 #[derive(Default)]
@@ -63,6 +65,13 @@ impl Lane {
     fn has_local(&self) -> bool {
         let is_empty = |it: &Local| it.buffers.all.is_empty() && it.reads.all.is_empty();
         !self.local.values().all(|local| is_empty(local) && local.flags.is_empty())
+    }
+
+    /// Has each completion ask about `flags`, until `thread` has. Past the limit that is for good.
+    fn ask_again(&mut self, thread: u32, flags: Range<usize>) {
+        let fetchers = &mut self.local.entry(UNREQUESTED).or_default().flags;
+        let thread = if fetchers.len() < MOST_FETCHERS { thread } else { u32::MAX };
+        fetchers.entry(thread).or_default().insert(flags);
     }
 
     /// Where a flag has to be raised for a write to `bytes`, unless one has been.
@@ -239,13 +248,7 @@ impl Checker {
             flags.extend(fetched.iter());
             // The other thread's fetch may not have happened yet, so it asks again itself.
             if let Some(hull) = fetched.iter().reduce(span).filter(|_| thread != thread_number()) {
-                lane.local
-                    .entry(UNREQUESTED)
-                    .or_default()
-                    .flags
-                    .entry(thread)
-                    .or_default()
-                    .insert(hull);
+                lane.ask_again(thread, hull);
             }
         }
         if lane.local.is_empty() && lane.writes.all.is_empty() {
@@ -257,5 +260,19 @@ impl Checker {
         }
         writes.iter().for_each(|batch| self.deliver(target, batch, End::At(end)));
         (!flags.is_empty()).then_some(Question::Read { flags, reader: end })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_that_never_ask_again_take_bounded_room_and_lose_no_flag() {
+        let mut lane = Lane::default();
+        (0..1000).for_each(|thread| lane.ask_again(thread as u32, thread..thread + 1));
+        let fetchers = &lane.local[&UNREQUESTED].flags;
+        assert_eq!(fetchers.len(), MOST_FETCHERS + 1);
+        assert_eq!(fetchers.values().flat_map(Ranges::iter).flatten().count(), 1000);
     }
 }

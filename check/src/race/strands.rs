@@ -25,8 +25,6 @@ pub(super) fn thread_number() -> u32 {
 pub(super) struct Strands {
     rank: Rank,
     all: Vec<Strand>,
-    /// Only the root is left, as not all synchronisation between threads can be seen.
-    are_merged: bool,
     /// What has been released on each of the program's mutexes, barriers and the like.
     objects: FxHashMap<usize, Clock>,
 }
@@ -66,22 +64,19 @@ impl Strands {
     pub(super) fn new(rank: Rank) -> Self {
         let now = Moment { own: Stamp { slot: Slot::new(rank, 0), time: 1 }, ..Moment::default() };
         let all = vec![Strand { now, users: 1, ..Strand::default() }];
-        Self { rank, all, are_merged: false, objects: FxHashMap::default() }
+        Self { rank, all, objects: FxHashMap::default() }
     }
 
     /// The one that this thread runs.
     pub(super) fn current(&mut self) -> &mut Strand {
         let at = RUNNING.get() as usize;
-        let at = if self.are_merged || at >= self.all.len() { 0 } else { at };
+        let at = if at >= self.all.len() { 0 } else { at };
         &mut self.all[at]
     }
 
     /// A strand that starts after the current one, and whether it is ordered after nothing else.
     /// It takes the slot of one that has ended if it can, so that clocks stay short.
     pub(super) fn fork(&mut self) -> (u32, bool) {
-        if self.are_merged {
-            return (0, true);
-        }
         let parent = self.current().release();
         let is_past = |strand: &Strand| strand.users == 0 && parent.knows(strand.now.own);
         let (at, is_exact) = match self.all.iter().position(is_past) {
@@ -106,18 +101,9 @@ impl Strands {
         }
     }
 
-    pub(super) fn merge(&mut self) {
-        for strand in self.all.split_off(1) {
-            self.all[0].now.learn(&strand.now);
-        }
-        (self.are_merged, self.objects) = (true, FxHashMap::default());
-    }
-
     pub(super) fn release(&mut self, object: usize) {
-        if !self.are_merged {
-            let now = self.current().release();
-            self.objects.entry(object).or_default().join_moment(&now);
-        }
+        let now = self.current().release();
+        self.objects.entry(object).or_default().join_moment(&now);
     }
 
     pub(super) fn acquire(&mut self, object: usize) {

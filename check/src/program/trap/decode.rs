@@ -10,7 +10,7 @@ use libc::ucontext_t;
 
 use super::thread::Thread;
 use crate::native::Kind;
-use crate::program::{code_from, order, sites};
+use crate::program::{code_from, order, runs, sites};
 
 /// Where the kernel saves each general register, in the order of their encoding.
 const SAVED: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
@@ -68,7 +68,7 @@ pub(super) fn report(thread: &Thread, context: &ucontext_t) {
             (true, false) => Kind::AtomicLoad,
             (true, true) => Kind::AtomicStore,
         };
-        sites::record(sites::walk(address, 0, 1, len, kind, ip + instruction.len()));
+        sites::record(runs::walk(address, 0, 1, len, kind, ip + instruction.len()));
         if is_atomic && stores {
             order::release(address);
         }

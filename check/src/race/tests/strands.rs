@@ -13,7 +13,6 @@ enum Order {
     Mutex,
     /// It finds nothing left to complete.
     SecondFlush,
-    Merged,
 }
 
 /// One strand of rank 0 puts and flushes, another sends, and rank 1 loads once it has received.
@@ -41,7 +40,6 @@ fn races(order: Order) -> usize {
             Order::None => {}
             Order::Mutex => checker.with(|it| it.strands.acquire(7)),
             Order::SecondFlush => flush(),
-            Order::Merged => checker.with(|it| it.strands.merge()),
         }
         take(Event::Message { from: 0, to: 1, synchronous: false });
         take(Event::Touch { rank: 1, words: 0..2, writes: false });
@@ -52,10 +50,7 @@ fn races(order: Order) -> usize {
 
 #[test]
 fn a_message_carries_only_its_own_strand_s_history() {
-    assert_eq!(
-        [Order::None, Order::Mutex, Order::SecondFlush, Order::Merged].map(races),
-        [1, 0, 0, 0]
-    );
+    assert_eq!([Order::None, Order::Mutex, Order::SecondFlush].map(races), [1, 0, 0]);
 }
 
 #[test]
