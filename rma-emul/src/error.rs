@@ -87,6 +87,7 @@ impl Error {
     }
 
     /// For a truncated receive: the source, the tag, and the bytes that it did receive.
+    #[doc(hidden)]
     pub fn status(&self) -> Option<Status> {
         self.0.2
     }

@@ -52,7 +52,7 @@ pub enum Op {
 
 impl Op {
     /// Every operation, in the order of their codes.
-    pub const ALL: &[Self] = &[
+    pub(crate) const ALL: &[Self] = &[
         Self::Max,
         Self::Min,
         Self::Sum,
@@ -71,13 +71,13 @@ impl Op {
 
     /// Its name on the wire.
     #[inline]
-    pub const fn code(self) -> u8 {
+    pub(crate) const fn code(self) -> u8 {
         self as u8
     }
 
     /// The operation that has `code`.
     #[inline]
-    pub fn from_code(code: u8) -> Option<Self> {
+    pub(crate) fn from_code(code: u8) -> Option<Self> {
         Self::ALL.get(usize::from(code)).copied()
     }
 
@@ -86,7 +86,7 @@ impl Op {
     ///
     /// A 4-byte value is in the low half. The high half is ignored, and unspecified in the result.
     #[inline(always)]
-    pub fn on_word(self, element: Element, old: u64, operand: u64) -> Option<u64> {
+    pub(crate) fn on_word(self, element: Element, old: u64, operand: u64) -> Option<u64> {
         use Element::{F32, F64, I32, I64, U32, U64};
         let integer = matches!(element, I32 | U32 | I64 | U64);
         let single = |bits: u64| f32::from_bits(bits as u32);
