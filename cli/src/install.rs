@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use clap_complete::Shell;
 use rustix::fs::Mode;
 
+use crate::cc::escaped;
 use crate::cc::prefix::{self, Prefix};
 use crate::refusal::Refusal;
 
@@ -68,7 +69,7 @@ pub fn run(Options { directory }: &Options) -> Result<u8> {
 
 /// In Tcl, which both Environment Modules and Lmod read.
 fn module_file(prefix: &Prefix) -> String {
-    let root = prefix.root().replace('\\', r"\\").replace('[', r"\[");
+    let root = escaped(prefix.root(), r"\[");
     let paths =
         SEARCH_PATHS.map(|(name, folder)| format!("prepend-path {name} \"$root/{folder}\"\n"));
     format!(

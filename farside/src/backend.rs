@@ -1,28 +1,22 @@
 //! The backends that cargo features add.
 
-use farside_transport::{Identity, Job, Result, Settings, Transport, bootstrap};
+use farside_transport::bootstrap::Bootstrap;
+use farside_transport::{Job, Result, Settings};
 
-/// Joins the job that the launcher started, on the backend that the variables choose.
-pub(crate) fn join() -> Result<Job> {
-    join_through(bootstrap::from_env)
-}
-
-/// Joins the job that the launcher started, on the backend that `open` gives.
-pub(crate) fn join_on(open: impl FnOnce(&Identity) -> Result<Box<dyn Transport>>) -> Result<Job> {
+/// The settings, and `launcher` back. If they are wrong, it tells the other ranks so.
+pub(crate) fn settings<L>(launcher: L) -> Result<(Settings, L)>
+where
+    L: FnOnce() -> Result<Box<dyn Bootstrap>>,
+{
     match Settings::from_env() {
-        Ok(settings) => Job::join_on(bootstrap::from_env()?, &settings, open),
-        Err(why) => Err(Job::refuse(bootstrap::from_env(), why)),
+        Ok(settings) => Ok((settings, launcher)),
+        Err(why) => Err(Job::refuse(launcher(), why)),
     }
 }
 
-/// Joins through `launcher`, unless the backend brings its own.
-pub(crate) fn join_through(
-    launcher: impl FnOnce() -> Result<Box<dyn bootstrap::Bootstrap>>,
-) -> Result<Job> {
-    let settings = match Settings::from_env() {
-        Ok(settings) => settings,
-        Err(why) => return Err(Job::refuse(launcher(), why)),
-    };
+/// Joins on the backend that the variables choose: through `launcher`, unless it brings its own.
+pub(crate) fn join(launcher: impl FnOnce() -> Result<Box<dyn Bootstrap>>) -> Result<Job> {
+    let (settings, launcher) = settings(launcher)?;
     match settings.backend {
         #[cfg(feature = "verbs")]
         Some(farside_transport::Backend::Verbs) => {

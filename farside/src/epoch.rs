@@ -53,6 +53,11 @@ impl<T: Pod, I: Index<T>> Window<T, I> {
         self.raw.start(&self.group_of(targets)?).map(|()| Started(self))
     }
 
+    #[inline]
+    fn flush(&self, rank: usize) -> Result<()> {
+        if self.raw.try_flush(rank) { Ok(()) } else { self.raw.flush(rank) }
+    }
+
     /// A rank may be named twice, as the left and the right neighbour in a ring of two are.
     fn group_of(&self, ranks: &[usize]) -> Result<Group> {
         let mut ranks = ranks.to_vec();
@@ -69,9 +74,8 @@ pub struct Locked<'w, T: Pod, I: Index<T> = usize>(Target<'w, T, I>);
 impl<T: Pod, I: Index<T>> Locked<'_, T, I> {
     /// Waits until the operations so far are visible at the target (`MPI_Win_flush`).
     #[inline]
-    #[track_caller]
     pub fn flush(&self) -> Result<()> {
-        AllLocked::flush_of(self.0.window(), self.0.rank())
+        self.0.window().flush(self.0.rank())
     }
 
     /// Flushes and unlocks (`MPI_Win_unlock`). Unlike dropping, it reports errors.
@@ -109,19 +113,12 @@ impl<T: Pod, I: Index<T>> AllLocked<'_, T, I> {
 
     /// Waits until the operations on `rank` so far are visible there (`MPI_Win_flush`).
     #[inline]
-    #[track_caller]
     pub fn flush(&self, rank: usize) -> Result<()> {
-        Self::flush_of(self.0, rank)
-    }
-
-    #[inline]
-    fn flush_of(window: &Window<T, I>, rank: usize) -> Result<()> {
-        if window.raw.try_flush(rank) { Ok(()) } else { window.raw.flush(rank) }
+        self.0.flush(rank)
     }
 
     /// [`flush`](Self::flush) for every rank (`MPI_Win_flush_all`).
     #[inline]
-    #[track_caller]
     pub fn flush_all(&self) -> Result<()> {
         if self.0.raw.try_flush_all() { Ok(()) } else { self.0.raw.flush_all() }
     }

@@ -2,10 +2,9 @@ use std::fmt::Display;
 
 use farside_check::Callers;
 use farside_rma::Runtime;
-use farside_transport::bootstrap::from_all_gather;
-use farside_transport::{Identity, Transport};
+use farside_transport::{Identity, Transport, bootstrap};
 
-use crate::{Comm, Error, Result};
+use crate::{Comm, Error, Result, backend};
 
 /// Collective: joins the job, runs `main` with all its ranks, and leaves.
 ///
@@ -36,7 +35,7 @@ impl Job {
     /// If a setting is wrong, a backend is missing, or this process has joined a launcher's job
     /// before.
     pub fn join() -> Result<Self> {
-        Self::start(crate::backend::join)
+        Self::start(|| backend::join(bootstrap::from_env))
     }
 
     /// Collective: joins as rank `rank` of `size` processes that can already reach each other, with
@@ -55,7 +54,7 @@ impl Job {
         size: usize,
         all_gather: impl FnMut(&[u8], &mut [u8]) -> std::result::Result<(), E> + Send + 'static,
     ) -> Result<Self> {
-        Self::start(|| crate::backend::join_through(|| from_all_gather(rank, size, all_gather)))
+        Self::start(|| backend::join(|| bootstrap::from_all_gather(rank, size, all_gather)))
     }
 
     /// Collective: as [`join`](Self::join), with a backend of the caller's for all traffic. `open`
@@ -70,7 +69,10 @@ impl Job {
     pub fn join_on(
         open: impl FnOnce(&Identity) -> farside_transport::Result<Box<dyn Transport>>,
     ) -> Result<Self> {
-        Self::start(|| crate::backend::join_on(open))
+        Self::start(|| {
+            let (settings, launcher) = backend::settings(bootstrap::from_env)?;
+            farside_transport::Job::join_on(launcher()?, &settings, open)
+        })
     }
 
     /// Runs on the job that `join` connects.

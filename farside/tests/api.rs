@@ -54,6 +54,22 @@ fn a_column_is_written_and_read_by_stride() {
 }
 
 #[test]
+#[allow(unsafe_code)]
+fn elements_are_lent_in_place() {
+    alone(|world| {
+        let window = Window::create(world, vec![1u32, 2, 3])?;
+        let view = window.local();
+        // SAFETY: there is no peer, and each slice ends with its statement.
+        unsafe {
+            view.slice_mut(1..3)?.reverse();
+            assert_eq!(*view.slice(0..2)?, [1, 3]);
+            refused(view.slice_mut(2..4), ErrorClass::RmaRange, "elements 2..4");
+        }
+        window.free()
+    });
+}
+
+#[test]
 fn mistakes_are_errors_that_change_nothing() {
     alone(|world| {
         refused(Window::<u64>::allocate(world, usize::MAX), ErrorClass::NoMem, "bytes");
@@ -154,6 +170,11 @@ fn a_snapshot_holds_values_or_slices() {
         rows.update(&[0; 3])?;
         assert_eq!((rows.restore(&file)?, rows.scan()?), (Some(vec![1, 2, 3]), vec![1, 2, 3]));
         rows.free()?;
+
+        let word = Snapshot::<u64>::with_algorithm(world, Algorithm::LockFree)?;
+        assert_eq!(word.algorithm(), Algorithm::LockFree);
+        assert!(word.start_scan()?.is_finished(), "a short scan of near ranks needs no thread");
+        word.free()?;
 
         let counter = Counter::new(world)?;
         std::thread::scope(|scope| {

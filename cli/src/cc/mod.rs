@@ -150,8 +150,12 @@ fn shell_line(words: impl IntoIterator<Item = impl Into<OsString>>) -> String {
         }
         let flag = ["-I", "-L", "-Wl,"].into_iter().find(|flag| word.starts_with(flag));
         let (flag, value) = word.split_at(flag.map_or(0, str::len));
-        let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
-        format!("{flag}\"{}\"", ['\\', '"', '$', '`'].into_iter().fold(value.to_owned(), escape))
+        format!("{flag}\"{}\"", escaped(value, "\\\"$`"))
     };
     words.into_iter().map(|word| quote(word.into())).collect::<Vec<_>>().join(" ")
+}
+
+/// `text`, with a backslash before each of its characters that is among `special`.
+pub fn escaped(text: &str, special: &str) -> String {
+    text.chars().flat_map(|c| special.contains(c).then_some('\\').into_iter().chain([c])).collect()
 }

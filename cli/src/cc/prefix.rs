@@ -183,7 +183,6 @@ impl Prefix {
     }
 
     fn package_description(&self) -> String {
-        let escape = |text: String, special| text.replace(special, &format!("\\{special}"));
         format!(
             "prefix={}\n\
              includedir=${{prefix}}/include\n\
@@ -193,7 +192,7 @@ impl Prefix {
              Version: {}\n\
              Cflags: {}\n\
              Libs: {}\n",
-            ['\\', ' ', '\t', '#', '\''].into_iter().fold(self.root.clone(), escape),
+            super::escaped(&self.root, "\\ \t#'"),
             env!("CARGO_PKG_VERSION"),
             compile_flags("${prefix}").join(" "),
             link_flags("${prefix}").join(" "),

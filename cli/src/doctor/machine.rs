@@ -6,7 +6,7 @@ use std::{env, fs};
 
 use farside_transport::placement::{Binding, Cpus};
 use farside_transport::{Identity, Settings, memory_of_machine};
-use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
+use rustix::process::{Resource, getrlimit};
 
 use super::Report;
 
@@ -68,17 +68,15 @@ fn list_nics(report: &mut Report, classes: &Path) -> bool {
 }
 
 fn limits(report: &mut Report, identity: &Identity, has_nics: bool) {
-    let limit =
-        |resource| getrlimit(resource).ok().map(|it| it.0).filter(|&it| it != RLIM_INFINITY);
     report.section("Limits");
     let mut bytes = |name, resource| {
-        let limit = limit(resource).map(size);
+        let limit = getrlimit(resource).current.map(size);
         report.fact(name, limit.as_deref().unwrap_or("unlimited"));
         limit
     };
-    let locked = bytes("locked memory", Resource::RLIMIT_MEMLOCK);
-    let file = bytes("file size", Resource::RLIMIT_FSIZE);
-    let addresses = bytes("address space", Resource::RLIMIT_AS);
+    let locked = bytes("locked memory", Resource::Memlock);
+    let file = bytes("file size", Resource::Fsize);
+    let addresses = bytes("address space", Resource::As);
     if let Some(limit) = locked.filter(|_| has_nics) {
         report.warn(format_args!(
             "a NIC can reach only {limit} of each rank's memory; set `ulimit -l unlimited`, and \
@@ -93,7 +91,7 @@ fn limits(report: &mut Report, identity: &Identity, has_nics: bool) {
             "a rank maps the windows of its whole machine, within {limit}; raise `ulimit -v`"
         ));
     }
-    if let Some(files) = limit(Resource::RLIMIT_NOFILE) {
+    if let Some(files) = getrlimit(Resource::Nofile).current {
         report.fact("open files", files);
         let needed = (identity.local_size + SPARE_FILES) as u64;
         if files < needed {
@@ -146,7 +144,8 @@ mod tests {
 
     #[test]
     fn the_kernels_nics_are_listed_with_their_ports() {
-        let classes = env::temp_dir().join(format!("farside-doctor-{}", std::process::id()));
+        let scratch = tempfile::tempdir().unwrap();
+        let classes = scratch.path();
         let port = classes.join("infiniband/mlx5_0/ports/1");
         for folder in [&port, &classes.join("cxi/cxi1"), &classes.join("cxi/cxi0")] {
             fs::create_dir_all(folder).unwrap();
@@ -154,9 +153,7 @@ mod tests {
         fs::write(port.join("link_layer"), "InfiniBand\n").unwrap();
         fs::write(port.join("state"), "1: DOWN\n").unwrap();
         let mut report = Report::default();
-        let found = list_nics(&mut report, &classes);
-        fs::remove_dir_all(&classes).unwrap();
-        assert!(found);
+        assert!(list_nics(&mut report, classes));
         assert_eq!(
             report.take_sections(),
             "  Slingshot NICs     cxi0, cxi1\n  RDMA port mlx5_0:1 InfiniBand, DOWN\n"

@@ -71,10 +71,8 @@ fn list_variables(report: &mut Report) {
 /// Joins the launcher's job, if there is one.
 fn examine_launcher(report: &mut Report) -> Option<Box<dyn bootstrap::Bootstrap>> {
     report.section("Launcher");
-    let path = env::var_os("PATH").unwrap_or_default();
     for name in LAUNCHERS {
-        if let Some(file) = env::split_paths(&path).map(|it| it.join(name)).find(|it| it.is_file())
-        {
+        if let Ok(file) = which::which(name) {
             report.fact(name, file.display());
         }
     }
