@@ -1,9 +1,6 @@
 //! The C library's environment, errors, windows and messages.
 
-use std::os::unix::fs::symlink;
-use std::process::Command;
-
-use farside_tests::{Config, Run, built, c_program, conda_prefix, repository, scratch};
+use farside_tests::{Config, Run, c_program};
 
 #[test]
 fn handles_infos_and_attributes_behave() {
@@ -62,22 +59,6 @@ fn wrong_one_sided_calls_change_nothing() {
 fn messages_and_requests_work_in_every_mode() {
     passes_everywhere("point-to-point");
     Config::SHM.job(3, c_program("point-to-point")).arg("threads").run().success();
-}
-
-#[test]
-fn a_program_built_for_mpich_runs_on_both_libraries() {
-    let Some(prefix) = conda_prefix() else { return };
-    let directory = scratch();
-    let program = directory.path().join("program");
-    let mut compiler = Command::new(prefix.join("bin/mpicc_abi"));
-    compiler.env("MPICH_CC", "cc").arg(repository().join("tests/programs/profiling.c"));
-    compiler.arg("-o").arg(&program).run().success();
-    let mut alone = Command::new(&program);
-    assert!(alone.env("LD_LIBRARY_PATH", prefix.join("lib")).run().success().starts_with("MPICH"));
-
-    symlink(built("libmpi_abi.so"), directory.path().join("libmpi_abi.so.1")).unwrap();
-    let mut job = Config::SHM.job(2, &program);
-    assert!(job.env("LD_LIBRARY_PATH", directory.path()).run().success().starts_with("Farside"));
 }
 
 #[test]

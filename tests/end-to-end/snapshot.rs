@@ -16,7 +16,8 @@ fn effort(usual: u64) -> u64 {
 
 #[test]
 fn the_c_calls_work_and_refuse_what_is_wrong() {
-    Config::SHM.job(1, c_program("snapshots")).run().success();
+    let alone = Command::new("sh").args(["-c", r#""$0" && ls"#]).arg(c_program("snapshots")).run();
+    assert_eq!(alone.success(), "", "it leaves files behind");
     for config in CONFIGS {
         config.job(3, c_program("snapshots")).run().success();
     }

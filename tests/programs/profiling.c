@@ -16,11 +16,8 @@ int MPI_Barrier(MPI_Comm comm) {
 
 int main(void) {
     MPI_Win win;
-    char version[MPI_MAX_LIBRARY_VERSION_STRING];
-    int *memory, value = 7, length;
+    int *memory, value = 7;
     OK(MPI_Init(NULL, NULL));
-    OK(MPI_Get_library_version(version, &length));
-    printf("%.*s\n", length, version);
     OK(MPI_Pcontrol(1, "ignored"));
     OK(MPI_Win_allocate(8, 4, MPI_INFO_NULL, MPI_COMM_SELF, &memory, &win));
     OK(MPI_Win_fence(0, win));

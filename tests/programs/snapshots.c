@@ -117,6 +117,7 @@ static void checkpoints(void) {
     CHECK(rank != 0 || truncate("state", 99) == 0);
     FAILS(farside_snapshot_restore(snapshot, "state", mine, &found), MPI_ERR_OTHER, "truncated");
     OK(farside_snapshot_free(&snapshot));
+    CHECK(rank != 0 || unlink("state") == 0);
 }
 
 static int draft;
@@ -136,6 +137,7 @@ static void interrupted_save(void) {
     ualarm(30000, 0);
     OK(farside_snapshot_save(snapshot, "turns"));
     OK(farside_snapshot_free(&snapshot));
+    CHECK(unlink("turns") == 0);
 }
 
 /* Scans that nobody waits for, on an object that nobody frees, end before the job does. */
