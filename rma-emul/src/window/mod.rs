@@ -20,6 +20,7 @@ mod exposure;
 mod fast;
 mod flush;
 mod lock;
+mod lock_words;
 #[cfg(feature = "testing")]
 pub(crate) mod model;
 mod nasty;
