@@ -42,7 +42,7 @@ pub(crate) struct Census {
 
 impl Census {
     /// Called right after start-up. If the caller `was_alone` before, every other thread is the
-    /// library's. If not, the program may have started any but the helper.
+    /// library's. If not, the program may have started any but the runtime's.
     pub(crate) fn new(runtime: &Runtime, callers: Callers, was_alone: bool) -> Self {
         let me = fs::read_link("/proc/thread-self").unwrap_or_default();
         let tasks = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
@@ -51,8 +51,8 @@ impl Census {
             .filter(|task| task.file_name() != me.file_name())
             .collect();
         if !was_alone {
-            let helper = runtime.helper_thread().map(|id| id.to_string());
-            ours.retain(|task| task.file_name().and_then(|id| id.to_str()) == helper.as_deref());
+            let known = runtime.own_threads();
+            ours.retain(|task| known.iter().any(|id| task.ends_with(id.to_string())));
         }
         Self { callers, ours }
     }

@@ -38,6 +38,11 @@ pub struct Network {
     /// Whose CPU applies accumulates across a network: target or origin [env: FARSIDE_ACCUMULATE]
     #[arg(long, value_name = "WHO")]
     accumulate: Option<OsString>,
+
+    /// End the job when a rank has been out of reach this long, or `off` [env: FARSIDE_PEER_TIMEOUT]
+    /// [default: 60 across machines, off on one]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true)]
+    peer_timeout: Option<OsString>,
 }
 
 impl Network {
@@ -50,6 +55,7 @@ impl Network {
             ("FARSIDE_DEVICE", self.device.clone()),
             ("FARSIDE_BIND", self.bind.clone()),
             ("FARSIDE_ACCUMULATE", self.accumulate.clone()),
+            ("FARSIDE_PEER_TIMEOUT", self.peer_timeout.clone()),
         ])
     }
 

@@ -15,7 +15,7 @@ use crate::message::Messages;
 use crate::observe::Watch;
 use crate::observe::trace::Tracing;
 use crate::request::Requests;
-use crate::runtime::Polling;
+use crate::runtime::{Heard, Polling};
 use crate::window::{self, Channels, Exposures};
 
 /// The first byte of every message, which says what part of the engine it is for.
@@ -30,6 +30,10 @@ pub(crate) mod kind {
     pub(crate) const OBSERVER: u8 = 4;
     /// From one rank's tracer to another's.
     pub(crate) const TRACER: u8 = 5;
+    /// A sign of life, with the name of the sender's machine.
+    pub(crate) const BEAT: u8 = 6;
+    /// The news that some rank is lost, in words.
+    pub(crate) const LOSS: u8 = 7;
     /// This and all above belong to two-sided messages.
     pub(crate) const FIRST_MESSAGE: u8 = 16;
 }
@@ -58,6 +62,7 @@ pub(crate) struct Engine {
     pub(crate) watch: Watch,
     pub(crate) tracing: Tracing,
     pub(crate) polling: Polling,
+    pub(crate) heard: Heard,
     /// Where answers to orders are put together.
     answer: Box<[u8]>,
     /// Lent out while a message in it is handled.
@@ -77,6 +82,7 @@ impl Engine {
             watch: Watch::new(link.ranks()),
             tracing: Tracing::default(),
             polling: Polling::default(),
+            heard: Heard::default(),
             answer: vec![0; Caps::MAX_MESSAGE].into(),
             link,
             requests: Requests::default(),
@@ -132,6 +138,8 @@ impl Engine {
             Some(&kind::COMMONS) => self.commons.on_packet(&mut self.link, from, message),
             Some(&kind::OBSERVER) => self.on_observer_packet(from, &message[1..]),
             Some(&kind::TRACER) => self.on_tracer_bytes(from, &message[1..]),
+            Some(&kind::BEAT) => self.heard.on_beat(&message[1..]),
+            Some(&kind::LOSS) => self.heard.on_news(&message[1..]),
             Some(kind::FIRST_MESSAGE..) => self.on_packet(from, message),
             _ => bail!(Other, "rank {from} sent a message of no known kind"),
         }

@@ -122,6 +122,14 @@ impl Link {
         }
     }
 
+    /// Sends an urgent `message` to another rank, ahead of whatever waits for room.
+    pub(crate) fn send_first(&mut self, peer: Rank, message: Vec<u8>) {
+        if !self.try_send(peer, &[&message], Urgency::Urgent) {
+            let backlog = self.backlogs.entry(peer).or_default();
+            backlog.push_front(Queued::Message(message, Urgency::Urgent));
+        }
+    }
+
     /// Moves `local` to or from `offset` in `remote`. `owner` hears of it once, through `poll`.
     ///
     /// # Safety

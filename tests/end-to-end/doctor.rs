@@ -4,7 +4,7 @@ use std::process::Command;
 
 use farside_tests::{Outcome, Run, built, conda_prefix, cxi_environment, farside};
 
-use crate::launchers::{has, script};
+use crate::launchers::{has_veth, script};
 
 fn doctor(arguments: &[&str]) -> Command {
     let mut command = farside();
@@ -101,7 +101,7 @@ fn as_a_job_it_names_the_rank_that_has_a_problem() {
 
 #[test]
 fn as_a_job_it_tries_the_network() {
-    if has("veth", "ip link add one type veth peer name other") {
+    if has_veth() {
         let mut job = script("two-nodes");
         job.arg(built("farside")).arg("2").arg(built("farside")).arg("doctor");
         says(job.run(), 0, &[" on wire: ", "shm and ofi", "all 2 ranks did a put"]);

@@ -25,6 +25,7 @@ pub fn ranks(count: usize, script: &str) -> Command {
 pub fn within(line: &str, job: &Command) -> Command {
     let mut command = Command::new("bash");
     command.args(["-c", line, "bash"]).arg(job.get_program()).args(job.get_args());
+    command.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
     command
 }
 

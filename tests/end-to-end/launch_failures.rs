@@ -87,6 +87,13 @@ fn the_first_cause_is_blamed() {
         ("exit 3", "exit 4", 3, "rank 0 exited with status 3"),
         ("exit 3", "kill -ABRT $$", 3, "rank 0 exited with status 3"),
         ("kill -SEGV $$", "pmi abort exitcode=1", 139, "rank 0 was killed"),
+        // A rank that has said that it fails, and is slow to go.
+        (
+            "pmi farside_failing; exec 9>&-; sleep 0.02; exit 3",
+            "exit 4",
+            3,
+            "rank 0 exited with status 3",
+        ),
         // A killed rank whose end is reported after its peer's reaction to it.
         (
             "echo cmd=abort exitcode=1 >&$PMI_FD; exec sleep 100 9>&-",

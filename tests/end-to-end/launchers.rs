@@ -19,6 +19,10 @@ const DOCTOR: [&str; 2] =
 const ON_RANK_1: &str = r#"sh -c 'test ${PMI_RANK:-${PMI_ID:-$PMIX_RANK}} = 1 && export $1
     shift; exec "$@"' -"#;
 
+/// Programs for a rank to start: a child, an orphan, and one with the rank's first environment.
+const CHILDREN: &str = r#"./hello '( (sleep 0.2; exec ./hello) & ) | cat' \
+    'env -i sh -c "$EARLIER ./hello"'"#;
+
 /// A line of shell, and what it must do.
 struct Case {
     line: String,
@@ -50,6 +54,11 @@ fn usual_cases(launch: &str, aborted: Option<i32>) -> Vec<Case> {
         fails(format!("{launch} ./fails kill"), ""),
         fails(format!("{launch} ./fails exit"), ""),
         fails(
+            format!("FARSIDE_PEER_TIMEOUT=3 {launch} ./cut-off receive 'kill -STOP $PPID'"),
+            "rank 1 has heard nothing from rank 0",
+        ),
+        prints(format!("{launch} ./parent {CHILDREN}"), &["rank 0 of 1, sum 0"; 3]),
+        fails(
             format!("{launch} {ON_RANK_1} FARSIDE_BACKEND=ofi ./hello"),
             "; give every rank the same settings",
         ),
@@ -70,6 +79,10 @@ pub fn has(what: &str, condition: &str) -> bool {
     outcome.status.success()
 }
 
+pub fn has_veth() -> bool {
+    has("veth", "ip link add one type veth peer name other")
+}
+
 /// Runs `cases` side by side under the script `bed`, which keeps launchers off the real network.
 fn check(bed: &str, cases: &[Case]) {
     let directory = scratch();
@@ -77,6 +90,8 @@ fn check(bed: &str, cases: &[Case]) {
     for (name, program) in [
         ("hello", c_program("hello")),
         ("fails", c_program("last-rank-fails")),
+        ("parent", c_program("parent")),
+        ("cut-off", c_program("cut-off")),
         ("rust", example("hash_table")),
         ("farside", built("farside")),
     ] {
@@ -193,6 +208,7 @@ fn under_slurm() {
     let libpmi2 = "FARSIDE_PMI=pmi2 srun --mpi=pmi2 -n 3";
     let cray = format!("FARSIDE_LIBPMI2='{}' {libpmi2}", cray.display());
     cases.extend([
+        fails("srun --mpi=pmi2 -n 3 ./fails orphan".into(), ""),
         prints(format!("{libpmi2} ./hello"), &HELLO),
         fails(format!("{libpmi2} ./fails abort"), "MPI_Abort with code 7"),
         Case { says: "PMI_Barrier", ..prints(format!("{cray} ./rust"), &[RUST]) },
@@ -239,7 +255,7 @@ fn with_the_callers_own_all_gather() {
 
 #[test]
 fn across_two_network_namespaces() {
-    if !has("veth", "ip link add one type veth peer name other") {
+    if !has_veth() {
         return;
     }
     let job = |ranks, program| {
@@ -281,7 +297,7 @@ fn ranks_are_bound_by_option_or_variable() {
 
 #[test]
 fn a_device_is_chosen_by_option_or_variable() {
-    if !has("veth", "ip link add one type veth peer name other") {
+    if !has_veth() {
         return;
     }
     let run = |device| {

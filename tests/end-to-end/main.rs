@@ -9,6 +9,7 @@ mod datatypes;
 mod deadlock;
 mod doctor;
 mod examples;
+mod faults;
 mod launch;
 mod launch_failures;
 mod launch_output;

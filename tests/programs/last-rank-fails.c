@@ -29,6 +29,7 @@ int main(int argc, char **argv) {
     if (rank == size - 1) {
         if (!strcmp(argv[1], "abort")) MPI_Abort(MPI_COMM_WORLD, 7);
         if (!strcmp(argv[1], "exit")) exit(3);
+        if (!strcmp(argv[1], "orphan") && !fork()) _exit(sleep(1000));
         raise(SIGKILL);
     }
     MPI_Barrier(MPI_COMM_WORLD);

@@ -1,7 +1,8 @@
 //! Choosing a backend and connecting all ranks of a job with it.
 
-use std::collections::BTreeSet;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::collections::{BTreeSet, HashMap};
+use std::hash::Hash;
+use std::time::Duration;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,9 +11,14 @@ use crate::mixed::Mixed;
 use crate::ofi::{Ofi, OfiOptions};
 use crate::placement::{Cpus, Seat};
 use crate::shm::Shm;
+use crate::system::{digest, fill_standard_streams};
 use crate::{
     Backend, Error, ErrorKind, Identity, Rank, Result, Seed, Settings, Transport, console,
 };
+
+/// The default for a job on several machines. Within one there is no link to lose, and a rank that
+/// is silent is more likely to be in a debugger.
+const PEER_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// One rank's connected transport, and the launcher that it came from.
 #[non_exhaustive]
@@ -25,6 +31,8 @@ pub struct Job {
     pub crowded: bool,
     /// What the job was started with.
     pub settings: Settings,
+    /// The ranks before and after this one, in a ring that changes node at every step where it can.
+    pub neighbours: (Rank, Rank),
 }
 
 /// What each rank tells the others before any backend is open. Its shared settings follow, or why
@@ -56,7 +64,8 @@ struct Opening {
 impl Job {
     /// A job on a transport that the caller has connected.
     pub fn new(transport: Box<dyn Transport>, launcher: Box<dyn Bootstrap>) -> Self {
-        Self { transport, launcher, crowded: false, settings: Settings::default() }
+        let neighbours = neighbours(launcher.rank(), 0..launcher.size());
+        Self { transport, launcher, crowded: false, settings: Settings::default(), neighbours }
     }
 
     /// Collective: opens the backends that `settings` ask for, and connects all ranks. If one rank
@@ -103,6 +112,7 @@ impl Job {
         settings: &Settings,
         open: impl FnOnce(&Identity, &[Rank]) -> Result<Box<dyn Transport>>,
     ) -> Result<Self> {
+        fill_standard_streams();
         let cards = exchange_cards(&mut *launcher, settings)?;
         let mut identity = Identity::new(launcher.rank(), launcher.size(), cards[0].secret);
         let here: Vec<Rank> = (0..identity.size)
@@ -140,7 +150,13 @@ impl Job {
                 ));
             }
         }
-        Ok(Self { transport, launcher, crowded, settings })
+        // A vendor's library looks after its own links.
+        if !identity.one_host && settings.backend != Some(Backend::Mpi) {
+            settings.peer_timeout.get_or_insert(PEER_TIMEOUT);
+        }
+        let nodes = cards.iter().enumerate().map(|(peer, card)| (card.host, settings.group(peer)));
+        let neighbours = neighbours(identity.rank, nodes);
+        Ok(Self { transport, launcher, crowded, settings, neighbours })
     }
 }
 
@@ -158,6 +174,22 @@ fn seat(identity: &Identity, here: &[Rank], cards: &[Card]) -> Seat {
     let sharers = || here.iter().filter(|&&peer| cards[peer].cpus == cards[identity.rank].cpus);
     let sharer = sharers().take_while(|&&peer| peer < identity.rank).count();
     Seat { local_rank: identity.local_rank, sharer, sharers: sharers().count() }
+}
+
+/// The ring takes the first rank of every node, then the second of each, and so on. `nodes` has
+/// each rank's node.
+fn neighbours(rank: Rank, nodes: impl Iterator<Item = impl Hash + Eq>) -> (Rank, Rank) {
+    let mut seen = HashMap::new();
+    let mut ring = Vec::from_iter(nodes.enumerate().map(|(peer, node)| {
+        let (first, count) = seen.entry(node).or_insert((peer, 0));
+        *count += 1;
+        (*count, *first, peer)
+    }));
+    let own = ring[rank];
+    ring.sort_unstable();
+    let place = ring.partition_point(|other| *other < own);
+    let after = |steps: usize| ring[(place + steps) % ring.len()].2;
+    (after(ring.len() - 1), after(1))
 }
 
 /// Whether ranks that have these `lists` of CPUs outnumber the CPUs.
@@ -210,9 +242,9 @@ fn open(
 ) -> Result<Box<dyn Transport>> {
     // A caller may have changed them since they were read, as one that adopts a communicator does.
     settings.validate()?;
-    let per_node = settings.ranks_per_node.map_or(usize::MAX, usize::from);
     let mut near = vec![false; identity.size];
-    here.iter().for_each(|&peer| near[peer] = peer / per_node == identity.rank / per_node);
+    here.iter()
+        .for_each(|&peer| near[peer] = settings.group(peer) == settings.group(identity.rank));
     match (settings.named_backend(), near.iter().position(|near| !near)) {
         (Some(Backend::Shm), Some(far)) => Err(Error::new(
             ErrorKind::Invalid,
@@ -256,8 +288,23 @@ impl Card {
     }
 }
 
-fn digest(value: impl Hash) -> u64 {
-    let mut hasher = DefaultHasher::new();
-    value.hash(&mut hasher);
-    hasher.finish()
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ring_has_every_rank_and_changes_node_where_it_can() {
+        for (nodes, ring) in [
+            ("a", &[0][..]),
+            ("aaa", &[0, 1, 2]),
+            ("aabbcc", &[0, 2, 4, 1, 3, 5]),
+            ("abba", &[0, 1, 3, 2]),
+            ("aaab", &[0, 3, 1, 2]),
+        ] {
+            for (&rank, &next) in ring.iter().zip(ring.iter().cycle().skip(1)) {
+                assert_eq!(neighbours(rank, nodes.chars()).1, next, "{nodes}");
+                assert_eq!(neighbours(next, nodes.chars()).0, rank, "{nodes}");
+            }
+        }
+    }
 }

@@ -4,7 +4,8 @@ use std::fmt;
 
 use nix::sys::signal::Signal;
 
-const DEADLOCKED: i32 = 67;
+/// Statuses with which a rank ends the job for a fault that may be wholly another's.
+const FINDINGS: [(i32, &str); 2] = [(67, "a deadlock"), (68, "a lost rank")];
 
 /// What a rank did to fail.
 #[derive(Debug)]
@@ -54,9 +55,10 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // The rank that writes the report of a deadlock may have no part in it.
-        if matches!(self.cause, Cause::Aborted(DEADLOCKED)) {
-            return write!(f, "the job was ended with status {DEADLOCKED}, that of a deadlock");
+        if let Cause::Aborted(code) = self.cause
+            && let Some((_, finding)) = FINDINGS.iter().find(|(status, _)| *status == code)
+        {
+            return write!(f, "the job was ended with status {code}, that of {finding}");
         }
         write!(f, "rank {} ", self.rank)?;
         match &self.cause {

@@ -6,6 +6,8 @@ use std::fs::{self, DirEntry};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::stat::Stat;
+
 /// Sends `signal` to every descendant of this process, and wakes the stopped ones to take it.
 ///
 /// The caller is a subreaper, so a process stays its descendant whatever session it moves to and
@@ -41,10 +43,6 @@ fn entries(directory: &str) -> impl Iterator<Item = DirEntry> {
 }
 
 fn process_and_parent(entry: &DirEntry) -> Option<(Pid, Pid)> {
-    let process = entry.file_name().to_str()?.parse().ok()?;
-    // "pid (name) state parent …", where the name may hold any bytes.
-    let stat = fs::read(entry.path().join("stat")).ok()?;
-    let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-    let parent = after_name.split_ascii_whitespace().nth(1)?.parse().ok()?;
-    Some((Pid::from_raw(process), Pid::from_raw(parent)))
+    let process = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?);
+    Some((process, Stat::of(process)?.parent()?))
 }

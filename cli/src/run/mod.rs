@@ -11,6 +11,7 @@ mod pmi_fuzz;
 mod ranks;
 mod relays;
 mod spawn;
+mod stat;
 mod supervisor;
 
 use std::ffi::OsString;

@@ -1,6 +1,7 @@
 //! The server side of the PMI-1 wire protocol, apart from any socket.
 //!
-//! A request is one line of `key=value` fields, the first of which is `cmd`.
+//! A request is one line of `key=value` fields, the first of which is `cmd`. One command is
+//! Farside's own: with `farside_failing` a rank says that it is about to fail, and waits for the reply.
 
 use std::collections::HashMap;
 
@@ -25,6 +26,8 @@ pub enum Action {
     ReplyToAll(&'static str),
     Wait,
     Abort(i32),
+    /// Note that the rank is the next to leave, and then reply.
+    Depart(&'static str),
 }
 
 /// One job's key-value store and barrier.
@@ -67,6 +70,7 @@ impl Server {
                 let code = field("exitcode")?.parse();
                 return code.map(Action::Abort).or(Err("the exit code is not a number"));
             }
+            "farside_failing" => return Ok(Action::Depart("cmd=farside_failing_ack\n")),
             _ if self.stages[rank] == Stage::InBarrier => {
                 return Err("its barrier has not completed");
             }

@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 
 use super::failure::{Cause, Failure};
 use super::pmi::{self, Action, Stage};
+use super::stat::Stat;
 
 struct Rank {
     /// `None` once it has exited.
@@ -29,6 +30,7 @@ pub struct Ranks {
     first_finished: Option<usize>,
     failure: Option<Failure>,
     doomed: bool,
+    has_sought_dying: bool,
 }
 
 impl Ranks {
@@ -41,7 +43,15 @@ impl Ranks {
             order: None,
         });
         let ranks = ranks.collect();
-        Self { ranks, server, departures: 0, first_finished: None, failure: None, doomed: false }
+        Self {
+            ranks,
+            server,
+            departures: 0,
+            first_finished: None,
+            failure: None,
+            doomed: false,
+            has_sought_dying: false,
+        }
     }
 
     /// Whether every rank has exited, or one has failed in a way that the others cannot survive.
@@ -86,6 +96,11 @@ impl Ranks {
                 }
                 Ok(Action::Wait) => self.check_barrier(),
                 Ok(Action::Abort(code)) => self.doom(rank, Cause::Aborted(code)),
+                Ok(Action::Depart(reply)) => {
+                    self.find_dying();
+                    self.depart(rank);
+                    self.reply(rank, reply);
+                }
                 Err(fault) => return self.expel(rank, format!("{request:?}: {fault}")),
             }
         }
@@ -99,6 +114,30 @@ impl Ranks {
         // Its last words may be an abort or a finalize.
         self.serve(rank);
         self.ranks[rank].process = None;
+        self.judge(rank, status);
+    }
+
+    /// The kernel takes a dying rank's memory before its sockets, which can take seconds. A peer that
+    /// misses the memory fails meanwhile, so the first rank to say that it fails may not be the cause.
+    fn find_dying(&mut self) {
+        if std::mem::replace(&mut self.has_sought_dying, true) {
+            return;
+        }
+        for rank in 0..self.ranks.len() {
+            let ending = self.ranks[rank].process.and_then(|it| Stat::of(it)?.ending());
+            let Some(status) = ending.filter(|_| self.server.stage(rank) != Stage::Finalized)
+            else {
+                continue;
+            };
+            self.depart(rank);
+            // Zero is also what shows when the status is hidden, or only the first thread has ended.
+            if !status.success() {
+                self.judge(rank, status);
+            }
+        }
+    }
+
+    fn judge(&mut self, rank: usize, status: ExitStatus) {
         if let Some(signal) = status.signal() {
             return self.doom(rank, Cause::Killed { signal, dumped_core: status.core_dumped() });
         }

@@ -8,15 +8,15 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use farside_transport::{Interest, Sleep};
+use farside_transport::{Error, Interest, Sleep};
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use smallvec::SmallVec;
 
+use super::thread::OwnThread;
 use super::{Shared, State};
-use crate::{Error, ErrorClass, Result};
+use crate::Result;
 
 /// The longest that a request waits after the application has stopped polling.
 const STAND_ASIDE: Duration = Duration::from_millis(1);
@@ -26,9 +26,7 @@ const STAND_ASIDE_CROWDED: Duration = Duration::from_millis(4);
 const RETRY: std::ops::Range<Duration> = Duration::from_micros(20)..Duration::from_millis(2);
 
 pub(super) struct Helper {
-    thread: JoinHandle<()>,
-    /// The kernel's number for the thread.
-    pub(super) id: Option<i32>,
+    pub(super) thread: OwnThread,
     bell: Arc<OwnedFd>,
     /// What the helper is asleep for, if it is asleep on the transport.
     watch: Option<Watch>,
@@ -42,28 +40,17 @@ struct Watch {
 
 impl Helper {
     pub(super) fn start(shared: Arc<Shared>) -> Result<Self> {
-        let cannot = |why: std::io::Error| {
-            Error::new(ErrorClass::Other, format_args!("cannot start the progress thread: {why}"))
-        };
         let bell = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-        let bell = Arc::new(bell.map_err(|why| cannot(why.into()))?);
+        let bell = Arc::new(bell.map_err(|why| Error::os("make an event descriptor", why))?);
         let own_bell = bell.clone();
-        let builder = std::thread::Builder::new().name("farside".into());
-        let (introduce, introduction) = std::sync::mpsc::channel();
-        let body = move || {
-            // The starter is waiting for it.
-            let _ = introduce.send(rustix::thread::gettid().as_raw_nonzero().get());
-            run(&shared, &own_bell);
-        };
-        let thread = without_signals(|| builder.spawn(body)).map_err(cannot)?;
-        Ok(Self { thread, id: introduction.recv().ok(), bell, watch: None })
+        let thread = OwnThread::start("farside", shared, move |shared| run(shared, &own_bell))?;
+        Ok(Self { thread, bell, watch: None })
     }
 
     /// Waits for the thread, which ends once it finds no helper in the state.
     pub(super) fn stop(mut self) {
         self.ring();
-        // A panic there has been printed, and has ended the job.
-        let _ = self.thread.join();
+        self.thread.join();
     }
 
     #[cold]
@@ -98,8 +85,6 @@ impl Shared {
 }
 
 fn run(shared: &Shared, bell: &OwnedFd) {
-    let _guard = AbortOnPanic(shared);
-    farside_transport::placement::release_thread();
     ask_for_prompt_wakeups();
     let aside = if shared.crowded { STAND_ASIDE_CROWDED } else { STAND_ASIDE };
     let mut retry = RETRY.start;
@@ -179,35 +164,6 @@ fn doze(sleep: &Sleep, bell: &OwnedFd) -> bool {
         let _ = rustix::io::read(bell, &mut [0; 8]);
     }
     descriptors[1..].iter().any(|descriptor| !descriptor.revents().is_empty())
-}
-
-/// Peers would wait for ever on a rank whose helper has gone.
-struct AbortOnPanic<'a>(&'a Shared);
-
-impl Drop for AbortOnPanic<'_> {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            self.0.abort(101);
-        }
-    }
-}
-
-/// A thread started in `spawn` inherits a full signal mask, so it never runs a user's handler.
-pub(crate) fn without_signals<T>(spawn: impl FnOnce() -> T) -> T {
-    // SAFETY: all-zero signal sets are valid, and the calls touch only these two and this
-    // thread's mask, which ends as it began.
-    unsafe {
-        let (mut all, mut before) = (std::mem::zeroed(), std::mem::zeroed());
-        libc::sigfillset(&mut all);
-        // These come from the thread's own instructions, and the trapping checker handles them.
-        for signal in [libc::SIGSEGV, libc::SIGSYS, libc::SIGTRAP] {
-            libc::sigdelset(&mut all, signal);
-        }
-        libc::pthread_sigmask(libc::SIG_SETMASK, &all, &mut before);
-        let value = spawn();
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        value
-    }
 }
 
 /// Since Linux 6.12 a thread with a short time slice preempts a computing one when it wakes.

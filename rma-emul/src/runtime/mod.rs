@@ -7,6 +7,8 @@ mod critical;
 mod deferral;
 mod errand;
 mod helper;
+mod pulse;
+mod thread;
 mod trace;
 mod wait;
 
@@ -21,8 +23,10 @@ pub use errand::Errand;
 use farside_transport::bootstrap::Bootstrap;
 use farside_transport::{Job, Rank, Settings, console};
 use helper::Helper;
-pub(crate) use helper::without_signals;
 use parking_lot::{Condvar, Mutex, MutexGuard};
+pub(crate) use pulse::Heard;
+use pulse::Pulse;
+pub(crate) use thread::without_signals;
 
 use crate::engine::Engine;
 use crate::link::Link;
@@ -62,6 +66,7 @@ struct State {
     /// The engine after its end, while windows or allocations may point into its memory.
     retired: Option<Engine>,
     helper: Option<Helper>,
+    pulse: Option<Pulse>,
     /// Application threads that are asleep in a wait.
     sleepers: usize,
     /// Peers are using this rank, perhaps with no event to show for it. One sleeper, who has nothing
@@ -87,9 +92,14 @@ impl Runtime {
 
     /// Runs on `job`, with a helper thread that serves peers while this rank computes.
     pub fn new(job: Job) -> Result<Self> {
+        let (neighbours, timeout) = (job.neighbours, job.settings.peer_timeout);
         let runtime = Self::without_helper(job);
         let mut state = runtime.0.lock();
         state.helper = Some(Helper::start(runtime.0.clone())?);
+        if let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero() && runtime.size() > 1) {
+            state.pulse =
+                Some(Pulse::start(runtime.0.clone(), state.engine()?, neighbours, timeout)?);
+        }
         drop(state);
         Ok(runtime)
     }
@@ -112,6 +122,7 @@ impl Runtime {
                 engine: Ok(engine),
                 retired: None,
                 helper: None,
+                pulse: None,
                 sleepers: 0,
                 poller_wanted: false,
             }),
@@ -152,9 +163,11 @@ impl Runtime {
         &self.0.settings
     }
 
-    /// The kernel's number for the helper thread, if there is one.
-    pub fn helper_thread(&self) -> Option<i32> {
-        self.0.lock().helper.as_ref()?.id
+    /// The kernel's numbers for the threads that the runtime was started with.
+    pub fn own_threads(&self) -> Vec<i32> {
+        let state = self.0.lock();
+        let helper = state.helper.as_ref().and_then(|helper| helper.thread.id);
+        helper.into_iter().chain(state.pulse.as_ref().and_then(|pulse| pulse.thread.id)).collect()
     }
 
     pub(crate) fn has_helper(&self) -> bool {
@@ -185,6 +198,10 @@ impl Runtime {
         // A rank that closed its connections early could take its last messages with it. Once the
         // first rank is past this barrier the others may see it go, which is no failure.
         self.0.launcher().barrier(&mut || drop(self.progress()))?;
+        let pulse = self.0.lock().pulse.take();
+        if let Some(pulse) = pulse {
+            pulse.stop();
+        }
         let helper = self.0.lock().helper.take();
         if let Some(helper) = helper {
             helper.stop();
@@ -226,14 +243,18 @@ impl Shared {
         error
     }
 
-    #[allow(unsafe_code)]
     fn abort(&self, code: i32) -> ! {
         console::flush_before_exit();
         // If another thread is talking to the launcher, the exit status tells it instead.
         if let Some(mut launcher) = self.launcher.try_lock() {
             launcher.abort(code);
         }
-        // SAFETY: it ends the process, without exit handlers that other threads could trip over.
-        unsafe { libc::_exit(code) }
+        exit_at_once(code)
     }
+}
+
+#[allow(unsafe_code)]
+fn exit_at_once(code: i32) -> ! {
+    // SAFETY: it ends the process, without exit handlers that other threads could trip over.
+    unsafe { libc::_exit(code) }
 }

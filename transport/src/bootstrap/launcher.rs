@@ -1,10 +1,9 @@
 //! Which launcher started this process.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{env, fmt, fs};
 
-use super::{Bootstrap, Threads, failure, pmi, pmi2, pmix};
+use super::{Bootstrap, Threads, failure, pmi, pmi2, pmix, seat};
 use crate::settings::choose;
 use crate::{Error, ErrorKind, Result};
 
@@ -52,14 +51,14 @@ pub enum Launcher {
 ///
 /// A launcher serves each process once: call this once.
 pub fn from_env() -> Result<Box<dyn Bootstrap>> {
-    static JOINED: AtomicBool = AtomicBool::new(false);
+    crate::system::fill_standard_streams();
     Ok(match Launcher::detect()? {
         Launcher::None => Box::new(Threads::group(1).remove(0)),
         Launcher::Mute => return Err(no_exchange()),
-        _ if JOINED.swap(true, Ordering::Relaxed) => {
+        _ if !seat::take() => {
             return Err(failure("this process has joined its job already"));
         }
-        // SAFETY: `JOINED` lets this happen once.
+        // SAFETY: the seat is taken once.
         #[allow(unsafe_code)]
         Launcher::PmiSocket => Box::new(unsafe { pmi::Pmi::inherit()? }),
         Launcher::PmiPort => Box::new(pmi::Pmi::dial()?),
@@ -84,20 +83,26 @@ fn size_among(variables: Variables) -> Option<(&'static str, usize)> {
 
 impl Launcher {
     /// Reads this process's environment. Fails if `FARSIDE_PMI` names what is not on offer.
+    ///
+    /// A program that a rank has started has no launcher.
     pub fn detect() -> Result<Self> {
         let is_socket = |descriptor: &str| {
             let target = fs::read_link(format!("/proc/self/fd/{descriptor}"));
             target.is_ok_and(|target| target.to_string_lossy().starts_with("socket:"))
         };
-        Self::among(&|name| env::var(name).ok(), is_socket)
+        let has_socket = env::var("PMI_FD").is_ok_and(|it| is_socket(&it));
+        if !has_socket && seat::is_an_ancestors() {
+            return Ok(Self::None);
+        }
+        Self::among(&|name| env::var(name).ok(), has_socket)
     }
 
     /// Ranks inherit the variables of any launcher that started theirs, but not its socket.
-    fn among(variables: Variables, is_socket: impl Fn(&str) -> bool) -> Result<Self> {
+    fn among(variables: Variables, has_socket: bool) -> Result<Self> {
         let value = |name| variables(name).filter(|value| !value.trim().is_empty());
         let has = |name| value(name).is_some();
         let offers = [
-            (Self::PmiSocket, value("PMI_FD").is_some_and(|it| is_socket(&it))),
+            (Self::PmiSocket, has_socket),
             (Self::PmiPort, has("PMI_PORT") && has("PMI_ID")),
             (Self::Pmix, has("PMIX_NAMESPACE") && has("PMIX_RANK")),
             (Self::Cray, has("PALS_APID")),
@@ -203,6 +208,6 @@ mod tests {
             let mut pairs = environment.split(' ').flat_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.to_owned())
         };
-        Launcher::among(&variables, |it| it == "open")
+        Launcher::among(&variables, variables("PMI_FD").is_some_and(|it| it == "open"))
     }
 }

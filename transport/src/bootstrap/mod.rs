@@ -7,6 +7,7 @@ mod parting;
 mod pmi;
 mod pmi2;
 mod pmix;
+mod seat;
 mod sentry;
 mod store;
 mod threads;

@@ -1,7 +1,8 @@
-//! Ending the job when this rank exits without finalizing.
+//! Last words to the launcher when this rank exits without finalizing.
 //!
-//! Hydra 5 lets the other ranks wait if it reaps such a rank before it sees its socket close. A
-//! [`Sentry`](super::sentry::Sentry) would do too, but would hide Hydra's report of a crash.
+//! `farside run` learns from them which rank failed first. Hydra 5 would let the other ranks wait if
+//! it reaped such a rank before it saw its socket close. A [`Sentry`](super::sentry::Sentry) would do
+//! for that too, but would hide Hydra's report of a crash.
 #![allow(unsafe_code)]
 
 use std::process;

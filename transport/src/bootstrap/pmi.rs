@@ -13,7 +13,7 @@ use std::str::FromStr;
 use std::time::{Duration, Instant};
 use std::{fmt, io, thread};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{FileType, fstat};
 use rustix::io::{FdFlags, fcntl_setfd, ioctl_fionread, retry_on_intr};
 use rustix::net::{SendFlags, send};
@@ -29,6 +29,8 @@ const MAX_JOB_NAME: usize = 256;
 /// Enough for the keys of any job, and for values that are worth a round trip.
 const LEAST_MAXIMUM: usize = 48;
 const MAX_LINE: u64 = 4096;
+/// How long a rank that is ending waits for the launcher.
+const LAST_REPLY: Duration = Duration::from_secs(1);
 
 pub(super) struct Pmi {
     line: Line,
@@ -72,13 +74,20 @@ impl Pmi {
         Self::greet(line, Exchange::new(rank, size)?).map(Self::guarded)
     }
 
-    /// Makes up for a launcher that would let the job wait for a rank that is gone. If that cannot
-    /// be arranged, the job runs as it would with any other library.
+    fn is_farsides(&self) -> bool {
+        self.job.starts_with("farside-")
+    }
+
+    /// Sees to it that the launcher learns of an end without finalizing. If that cannot be arranged,
+    /// the job runs as it would with any other library.
     fn guarded(mut self) -> Self {
         let Exchange { rank, size, .. } = self.exchange;
         let socket = self.line.0.get_ref();
-        if size == 1 || self.job.starts_with("farside-") {
-            // No rank would wait, or `farside run` sees to them.
+        if size == 1 {
+            // No rank would wait.
+        } else if self.is_farsides() {
+            let words = |socket| Box::new(|| Line::new(socket).announce_failure()) as _;
+            parting::at_exit(socket.try_clone().ok().map(words));
         } else if is_slurm_step(&self.job) {
             self.sentry = Sentry::post(socket, "cmd=abort exitcode=1").ok();
         } else if let Ok(socket) = socket.try_clone() {
@@ -142,6 +151,24 @@ impl Line {
         self.hear(reply)
     }
 
+    /// Whether there is something to hear within `limit`.
+    fn has_reply(&self, limit: Duration) -> bool {
+        let deadline = Instant::now() + limit;
+        let look = || {
+            let left = deadline.saturating_duration_since(Instant::now()).try_into().ok();
+            poll(&mut [PollFd::new(self.0.get_ref(), PollFlags::IN)], left.as_ref())
+        };
+        retry_on_intr(look) != Ok(0)
+    }
+
+    /// Has `farside run` note that this rank fails, before any peer can notice it and fail too.
+    fn announce_failure(&mut self) {
+        if self.say(format_args!("farside_failing")).is_ok() && self.has_reply(LAST_REPLY) {
+            // The next program that this rank runs must not find it.
+            let _ = self.hear("farside_failing_ack");
+        }
+    }
+
     fn abort(&mut self, code: i32) {
         await_output_read();
         // The caller exits next, which tells the launcher too.
@@ -188,12 +215,8 @@ impl Bootstrap for Pmi {
     }
 
     fn barrier(&mut self, meanwhile: &mut dyn FnMut()) -> Result<()> {
-        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
         self.line.say(format_args!("barrier_in"))?;
-        while retry_on_intr(|| {
-            poll(&mut [PollFd::new(self.line.0.get_ref(), PollFlags::IN)], Some(&PAUSE))
-        }) == Ok(0)
-        {
+        while !self.line.has_reply(Duration::from_millis(1)) {
             meanwhile();
         }
         self.line.hear("barrier_out").map(drop)
@@ -208,6 +231,9 @@ impl Bootstrap for Pmi {
     }
 
     fn abort(&mut self, code: i32) {
+        if self.is_farsides() {
+            self.line.announce_failure();
+        }
         self.line.abort(code);
     }
 }

@@ -2,9 +2,10 @@
 
 use std::ffi::{CString, c_char, c_int};
 use std::path::Path;
-use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, mem, ptr};
+
+use crate::system::edit_environment;
 
 /// Better defaults for settings that libfabric takes from the environment alone.
 fn tuning(ranks: usize) -> Vec<(&'static str, String)> {
@@ -17,6 +18,10 @@ fn tuning(ranks: usize) -> Vec<(&'static str, String)> {
         ("FI_UNIVERSE_SIZE", ranks.max(16).to_string()),
         // Many ranks that send to one can use up the NIC's room for unexpected messages.
         ("FI_CXI_RX_MATCH_MODE", "hybrid".into()),
+        // The PSM libraries would catch signals as they load, and turn a crash into a plain exit or
+        // a deadlock.
+        ("IPATH_NO_BACKTRACE", "1".into()),
+        ("HFI_NO_BACKTRACE", "1".into()),
     ];
     // In 1.17, the provider that stands in for `tcp` has settings of its own.
     for (name, tcp_name) in [
@@ -112,28 +117,6 @@ impl Drop for Startup {
             unsafe { libc::sigaction(signal, handler, ptr::null_mut()) };
         }
         edit_environment(|variables| variables.retain(|variable| !self.tuned.contains(variable)));
-    }
-}
-
-/// Gives the process an edited copy of its environment.
-///
-/// `setenv` may free the list that another thread is reading, and PMIx has a thread by now. Here
-/// both lists stay whole for ever, so a reader may see either.
-fn edit_environment(edit: impl FnOnce(&mut Vec<*mut c_char>)) {
-    unsafe extern "C" {
-        static environ: AtomicPtr<*mut c_char>;
-    }
-    // SAFETY: `environ` is null or a list that ends with null, and POSIX lets a program replace it.
-    // Whoever changes it otherwise has promised that no other thread reads it, as this one does.
-    unsafe {
-        let (mut next, mut variables) = (environ.load(Ordering::Acquire), Vec::new());
-        while !next.is_null() && !(*next).is_null() {
-            variables.push(*next);
-            next = next.add(1);
-        }
-        edit(&mut variables);
-        variables.push(ptr::null_mut());
-        environ.store(variables.leak().as_mut_ptr(), Ordering::Release);
     }
 }
 

@@ -11,7 +11,7 @@ use crate::placement::Binding;
 use crate::{Error, ErrorKind, Result};
 
 const PREFIX: &str = "FARSIDE_";
-/// `CC` and `CXX` are read by `farside cc`, and `PMI`, `LIBPMI2` and `LIBPMIX` by `bootstrap`.
+/// `CC` and `CXX` are read by `farside cc`, and `JOINED`, `PMI` and `LIBPMI*` by `bootstrap`.
 const NAMES: &[&str] = &[
     "ACCUMULATE",
     "BACKEND",
@@ -22,10 +22,12 @@ const NAMES: &[&str] = &[
     "DEADLOCK_TIMEOUT",
     "DEVICE",
     "GRAPH",
+    "JOINED",
     "LIBFABRIC",
     "LIBPMI2",
     "LIBPMIX",
     "NASTY",
+    "PEER_TIMEOUT",
     "PMI",
     "PROVIDER",
     "RANKS_PER_NODE",
@@ -188,6 +190,8 @@ pub struct Settings {
     pub binding: Binding,
     /// `FARSIDE_ACCUMULATE`: who applies accumulates in ordinary windows.
     pub accumulate: Option<Accumulate>,
+    /// `FARSIDE_PEER_TIMEOUT`: a rank that is silent this long ends the job. Zero sets no limit.
+    pub peer_timeout: Option<Duration>,
     /// `FARSIDE_CHECK`: look for races.
     pub check: Option<Check>,
     /// `FARSIDE_NASTY`: delay, split and reorder one-sided operations as far as MPI allows.
@@ -255,6 +259,11 @@ impl Settings {
         self.backend.or(self.provider.as_ref().map(|_| Backend::Ofi))
     }
 
+    /// Which group of [`ranks_per_node`](Self::ranks_per_node) `rank` is in.
+    pub(crate) fn group(&self, rank: usize) -> usize {
+        self.ranks_per_node.map_or(0, |ranks| rank / ranks)
+    }
+
     /// The settings that all ranks of a job must share, as a user would type them.
     pub(crate) fn shared(&self) -> String {
         let values = [
@@ -262,6 +271,7 @@ impl Settings {
             ("PROVIDER", self.provider.clone()),
             ("RANKS_PER_NODE", self.ranks_per_node.map(|ranks| ranks.to_string())),
             ("ACCUMULATE", self.accumulate.map(|way| way.to_string())),
+            ("PEER_TIMEOUT", self.peer_timeout.map(|wait| wait.as_secs_f64().to_string())),
             ("CHECK", self.check.map(|_| "on".into())),
             ("NASTY", self.nasty.map(|seed| seed.to_string())),
             ("DEADLOCK_TIMEOUT", self.deadlock_timeout.map(|wait| wait.as_secs_f64().to_string())),
@@ -287,6 +297,7 @@ impl Settings {
             "DEVICE" => self.device = Some(text.to_owned()),
             "BIND" => self.binding = text.parse()?,
             "ACCUMULATE" => self.accumulate = Some(text.parse()?),
+            "PEER_TIMEOUT" => self.peer_timeout = Some(peer_timeout(text)?),
             "CHECK" => self.check = Check::from_setting(text)?,
             "NASTY" => self.nasty = Seed::from_setting(text)?,
             "SUPPRESSIONS" => self.suppressions = Some(value.into()),
@@ -327,6 +338,18 @@ fn name_of<T: PartialEq>(value: &T, choices: &[(&'static str, T)]) -> &'static s
     choices.iter().find(|(_, choice)| choice == value).map_or("", |(name, _)| name)
 }
 
+/// Below a second, a busy machine's scheduler would pass for a lost link.
+fn peer_timeout(text: &str) -> Result<Duration> {
+    if choose("switch", text, SWITCHES) == Ok(false) {
+        return Ok(Duration::ZERO);
+    }
+    seconds(text).ok().filter(|time| time.as_secs() > 0).ok_or_else(|| {
+        invalid(format_args!(
+            "'{text}' is neither 'off' nor a time from a second to a year, such as 30, 1.5 or 10min"
+        ))
+    })
+}
+
 /// A time in seconds, or in the unit that follows the number.
 fn seconds(text: &str) -> Result<Duration> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -345,56 +368,4 @@ fn seconds(text: &str) -> Result<Duration> {
 }
 
 #[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn read(variables: &[(&str, &str)]) -> Result<Settings, String> {
-        let variables = variables.iter().map(|(name, value)| (name.into(), value.into()));
-        Settings::from_variables(variables).map_err(|error| error.to_string())
-    }
-
-    #[test]
-    fn values_are_read_as_people_type_them() {
-        let settings = read(&[
-            ("FARSIDE_BACKEND", " OFI\r"),
-            ("FARSIDE_PROVIDER", "TCP"),
-            ("FARSIDE_RANKS_PER_NODE", " 2"),
-            ("FARSIDE_LIBFABRIC", ""),
-            ("FARSIDE_DEADLOCK_TIMEOUT", "1.5 s"),
-            ("FARSIDE_SYNCHRONOUS_SENDS", "Yes"),
-            ("FARSIDE_NASTY", " 1\n"),
-            ("PATH", "/bin"),
-        ]);
-        let expected = Settings {
-            backend: Some(Backend::Ofi),
-            provider: Some("tcp".into()),
-            ranks_per_node: NonZeroUsize::new(2),
-            deadlock_timeout: Some(Duration::from_millis(1500)),
-            synchronous_sends: true,
-            nasty: Some(Seed::Given(1)),
-            ..Settings::default()
-        };
-        assert_eq!(settings, Ok(expected));
-    }
-
-    #[test]
-    fn mistakes_get_the_nearest_valid_word() {
-        for (variables, wanted) in [
-            (&[("FARSIDE_BAKEND", "shm")][..], "the nearest is FARSIDE_BACKEND"),
-            (&[("FARSIDE_BACKEND", "smh")], "the nearest is 'shm'"),
-            (&[("FARSIDE_BACKEND", "tcp")], "the backend 'ofi'"),
-            (&[("FARSIDE_ACCUMULATE", "orign")], "the nearest is 'origin'"),
-            (&[("FARSIDE_CHECK", "trp")], "the nearest is 'trap'"),
-            (&[("FARSIDE_DEADLOCK_TIMEOUT", "1,5")], "'1,5' is not a time"),
-            (&[("FARSIDE_DEADLOCK_TIMEOUT", "-1")], "'-1' is not a time"),
-            (&[("FARSIDE_NASTY", "-1")], "'-1' is not a seed"),
-            (&[("FARSIDE_NASTY", "18446744073709551616")], "from 0 to 18446744073709551615"),
-            (&[("FARSIDE_RANKS_PER_NODE", "0")], "'0' is not a whole number above zero"),
-            (&[("FARSIDE_BACKEND", "shm"), ("FARSIDE_PROVIDER", "tcp")], "needs the backend 'ofi'"),
-            (&[("FARSIDE_BACKEND", "mpi"), ("FARSIDE_RANKS_PER_NODE", "2")], "no ranks per node"),
-        ] {
-            let message = read(variables).unwrap_err();
-            assert!(message.contains(wanted), "{message}");
-        }
-    }
-}
+mod tests;
