@@ -87,6 +87,13 @@ impl Running {
         }
     }
 
+    /// Waits until `holds`, or until all its processes have gone.
+    #[track_caller]
+    pub fn watch_until(&self, mut holds: impl FnMut() -> bool) {
+        let is_over = eventually(self.deadline, || holds() || self.processes().is_empty());
+        assert!(is_over, "no end within {:?} to {}", *LIMIT, self.description);
+    }
+
     /// Closes its standard input and waits for it to end.
     #[track_caller]
     pub fn finish(mut self) -> Outcome {
