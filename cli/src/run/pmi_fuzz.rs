@@ -50,7 +50,7 @@ pub fn requests(input: &mut Input) -> bool {
             }
             Ok(Action::ReplyToAll(_)) => assert_eq!(waiting, RANKS - 1),
             Ok(Action::Wait) => assert!(waiting < RANKS - 1),
-            Ok(Action::Abort(_)) => {}
+            Ok(Action::Abort(_) | Action::Depart(_)) => {}
             Err(_) => return false,
         }
     }
