@@ -3,6 +3,7 @@
 mod fault;
 mod trial;
 
+use std::cell::LazyCell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -39,7 +40,7 @@ struct Options {
 
 fn main() -> ExitCode {
     let Options { victim, seed, count, first, backends, again } = Options::parse();
-    let beds = Vec::from_iter(backends.iter().map(|variables| Bed::new(&victim, variables)));
+    let beds = Vec::from_iter(backends.iter().map(|it| LazyCell::new(|| Bed::new(&victim, it))));
     let (mut passed, mut times, mut late) = (0, Vec::new(), Vec::new());
     for (number, fault) in fault::series(seed, beds.len()).enumerate().skip(first).take(count) {
         let trial = || suffer_in_time(&beds[fault.backend], &fault, &mut late);

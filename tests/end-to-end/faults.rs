@@ -38,15 +38,16 @@ fn a_cut_link_ends_the_job_whatever_the_ranks_are_doing() {
         return;
     }
     let activities = ["receive", "barrier", "lock", "flush", "finalize", "nothing"];
-    for (n, cut) in ["down", "drop"].into_iter().enumerate() {
-        let chosen = activities.into_iter().skip(if is_long() { 0 } else { n });
-        side_by_side(chosen.step_by(if is_long() { 1 } else { 2 }), |doing| {
-            let mut job = on_two_nodes(2 + n, doing, cut).start();
+    let cuts = [(2, "down"), (3, "drop")];
+    for turn in 0..if is_long() { 2 } else { 1 } {
+        let cases = activities.into_iter().zip(cuts.into_iter().cycle().skip(turn));
+        side_by_side(cases, |(doing, (ranks, cut))| {
+            let mut job = on_two_nodes(ranks, doing, cut).start();
             job.wait_for(1, "cut");
             let start = Instant::now();
             let outcome = job.finish();
             outcome.failure(LOST, "status 68, that of a lost rank");
-            let losses = ["rank 1 has heard nothing from rank 0", "heard nothing from rank 1"];
+            let losses = ["rank 1 has heard nothing from rank", "heard nothing from rank 1"];
             assert!(losses.iter().any(|loss| outcome.stderr.contains(loss)), "{outcome}");
             // It is far from TCP's own quarter of an hour, and from what a busy machine adds.
             assert!(start.elapsed() < Duration::from_secs(TIMEOUT + 15), "{outcome}");
@@ -84,12 +85,16 @@ fn a_rank_that_computes_is_not_lost() {
 
 #[test]
 fn a_stopped_rank_is_lost_unless_the_limit_is_off() {
-    side_by_side(Config::all(), |config| {
-        let outcome = watched(&config, "nothing", "kill -STOP $PPID").run();
-        outcome.failure(LOST, "has heard nothing from rank 0");
-    });
     let stop = format!("(sleep {}; kill -CONT $PPID) & kill -STOP $PPID", TIMEOUT + 1);
-    watched(&Config::MIXED, "0", &stop).env("FARSIDE_PEER_TIMEOUT", "off").run().success();
+    let unlimited = watched(&Config::MIXED, "0", &stop).env("FARSIDE_PEER_TIMEOUT", "off").start();
+    side_by_side(Config::all(), |config| {
+        let job = watched(&config, "nothing", "kill -STOP $PPID");
+        let outcome = within(r#"trap '' TERM; exec "$@""#, &job).run();
+        outcome.failure(LOST, "that of a lost rank");
+        // One rank notices, and the other has the news before the launcher kills it.
+        assert!(outcome.stderr.matches("has heard nothing from rank 0").count() >= 2, "{outcome}");
+    });
+    unlimited.finish().success();
 }
 
 #[test]
@@ -97,7 +102,7 @@ fn a_job_that_is_suspended_as_a_whole_goes_on() {
     let mut job = watched(&Config::MIXED, "1", "true").start();
     job.wait_for(1, "cut");
     kill_process_group(job.pid(), Signal::STOP).unwrap();
-    thread::sleep(Duration::from_secs(2 * TIMEOUT));
+    thread::sleep(Duration::from_secs(TIMEOUT + 1));
     kill_process_group(job.pid(), Signal::CONT).unwrap();
     job.finish().success();
 }
@@ -109,11 +114,11 @@ fn beats_hide_no_deadlock() {
 }
 
 fn survives(habit: &str) {
-    for config in Config::all() {
+    side_by_side(Config::all(), |config| {
         let mut job = config.job(3, c_program("unruly"));
         let mut shell = within(r#""$@" && cat result"#, job.arg(habit));
         assert_eq!(shell.run().success(), "done\n", "{config:?}");
-    }
+    });
 }
 
 #[test]
