@@ -4,6 +4,9 @@ use std::fmt;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+use farside_transport::Error;
+use nix::errno::Errno;
+
 /// A command that was not carried out.
 #[derive(Debug)]
 pub struct Refusal {
@@ -20,12 +23,24 @@ impl Refusal {
     /// A program that did not start, with the status that a shell would give.
     pub fn cannot_run(program: &Path, error: &io::Error) -> Self {
         let (status, reason) = match error.kind() {
-            ErrorKind::NotFound if !program.is_file() => (127, "no such program".to_owned()),
-            ErrorKind::NotFound => (126, "its interpreter or loader is missing".to_owned()),
-            ErrorKind::PermissionDenied => (126, "it is not an executable file".to_owned()),
-            _ => (126, error.to_string()),
+            ErrorKind::NotFound if !program.is_file() => (127, io::Error::other("no such program")),
+            ErrorKind::NotFound => (126, io::Error::other("its interpreter or loader is missing")),
+            ErrorKind::PermissionDenied => (126, io::Error::other("it is not an executable file")),
+            kind => (126, error.raw_os_error().map_or(kind.into(), io::Error::from_raw_os_error)),
         };
-        Self { status, message: format!("cannot run `{}`: {reason}", program.display()) }
+        let message = Error::os(format_args!("run `{}`", program.display()), reason).to_string();
+        Self { status, message }
+    }
+}
+
+/// Has an `error` in running a job name the limit that it has met, if any.
+pub fn naming_limits(error: anyhow::Error) -> anyhow::Error {
+    let from_std = error.downcast_ref().and_then(io::Error::raw_os_error).map(Errno::from_raw);
+    match from_std.or(error.downcast_ref().copied()) {
+        Some(errno @ (Errno::EMFILE | Errno::ENFILE | Errno::EAGAIN | Errno::ENOMEM)) => {
+            Error::os("run the job", errno).into()
+        }
+        _ => error,
     }
 }
 

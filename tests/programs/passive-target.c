@@ -2,29 +2,12 @@
  * set its flag. With an argument, the kernel is first told to refuse copies between processes. */
 #define _GNU_SOURCE
 #include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <time.h>
 
+#include "forbid.h"
 #include "windows.h"
 
 enum { LONG = 300000 };
-
-static void forbid_process_vm(void) {
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
-}
 
 static void work_on_a_computing_rank(int flavor) {
     static int heap[1 + LONG], sent[LONG], back[LONG];
@@ -78,7 +61,7 @@ static void waiting_is_no_work(void) {
 
 int main(int argc, char **argv) {
     (void)argv;
-    if (argc > 1) forbid_process_vm();
+    if (argc > 1) forbid_process_vm(EPERM);
     join(MPI_THREAD_SINGLE);
     for (int i = 0; i < 3; i++) work_on_a_computing_rank(FLAVORS[i]);
     waiting_is_no_work();

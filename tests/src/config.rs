@@ -20,6 +20,8 @@ impl Config {
     pub const SHM: Self = Self::new(&["--backend", "shm"]);
     /// The system's libfabric with its `tcp` provider.
     pub const OFI_TCP: Self = Self::new(&["--backend", "ofi", "--provider", "tcp"]);
+    /// The same with the layer that gives it atomics.
+    pub const OFI_RXM: Self = Self::new(&["--provider", "tcp;ofi_rxm"]);
     /// The system's libfabric with its `shm` provider.
     pub const OFI_SHM: Self = Self::new(&["--backend", "ofi", "--provider", "shm"]);
     /// Nodes of two ranks, with `shm` inside each and TCP between them.
@@ -39,7 +41,7 @@ impl Config {
         Some(Self { libfabric: Some(conda_prefix()?.join("lib/libfabric.so.1")), ..self })
     }
 
-    /// The first four above, and both their providers under libfabric 2. `TEST_LONG=1` adds the
+    /// `shm`, both providers and mixed, and both providers under libfabric 2. `TEST_LONG=1` adds the
     /// stand-in.
     pub fn all() -> Vec<Self> {
         let mut all = vec![Self::SHM, Self::OFI_TCP, Self::OFI_SHM, Self::MIXED];

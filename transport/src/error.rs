@@ -37,16 +37,17 @@ impl Error {
         self.0.0
     }
 
-    /// For backends: the operating system refused what we were `doing`.
+    /// For backends: the operating system refused what we were `doing`. The message names the
+    /// limits that may be why, and how to raise them.
     #[cold]
     pub fn os(doing: impl fmt::Display, cause: impl Into<io::Error>) -> Self {
         let cause = cause.into();
-        let (kind, hint) = match cause.raw_os_error() {
-            Some(libc::ENOMEM | libc::ENOSPC) => (ErrorKind::NoMemory, ""),
-            Some(libc::EMFILE) => (ErrorKind::Failed, "; raise `ulimit -n`"),
-            _ => (ErrorKind::Failed, ""),
+        let errno = cause.raw_os_error().unwrap_or_default();
+        let kind = match errno {
+            libc::ENOMEM | libc::ENOSPC | libc::EFBIG => ErrorKind::NoMemory,
+            _ => ErrorKind::Failed,
         };
-        Self::new(kind, format_args!("cannot {doing}: {cause}{hint}"))
+        Self::new(kind, format_args!("cannot {doing}: {cause}{}", crate::limits::behind(errno)))
     }
 }
 

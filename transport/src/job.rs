@@ -275,7 +275,12 @@ fn built_in_network(identity: &Identity, settings: &Settings) -> Result<Box<dyn 
 impl Card {
     fn new(rank: Rank) -> Result<Self> {
         // `shm` meets over abstract sockets, which belong to a network namespace.
-        let boot = std::fs::read("/proc/sys/kernel/random/boot_id").ok();
+        let boot = match std::fs::read("/proc/sys/kernel/random/boot_id") {
+            Err(why) if matches!(why.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                return Err(Error::os("tell which machine this is", why));
+            }
+            boot => boot.ok(),
+        };
         let namespace = std::fs::read_link("/proc/self/ns/net").ok();
         Ok(Self {
             host: digest((boot, namespace, rustix::system::uname().nodename())),

@@ -26,6 +26,7 @@ mod error;
 mod interface;
 mod job;
 mod limits;
+mod refusals;
 mod region;
 mod settings;
 mod sleep;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicPtr, Ordering};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// 64 bits that no other process can guess.
 pub(crate) fn random_word() -> Result<u64> {
@@ -34,8 +34,19 @@ pub fn memory_of_machine() -> u64 {
     (info.totalram + info.totalswap) * u64::from(info.mem_unit)
 }
 
+/// Refuses an allocation of `len` bytes that this machine could never hold.
+pub(crate) fn check_room(len: usize) -> Result<()> {
+    let machine = memory_of_machine();
+    if len as u64 <= machine {
+        return Ok(());
+    }
+    let why = format_args!("cannot allocate {len} bytes: this machine has {machine}");
+    Err(Error::new(ErrorKind::NoMemory, why))
+}
+
 /// Maps `len` private bytes, or one page for none.
 pub fn map_zeros(len: usize) -> Result<MmapRaw> {
+    check_room(len)?;
     let memory = MmapOptions::new().len(len.max(1)).map_anon();
     memory.map(MmapRaw::from).map_err(|cause| Error::os(format_args!("map {len} bytes"), cause))
 }

@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, process};
 
@@ -87,7 +87,17 @@ fn personal_folder(command: &Path) -> Result<PathBuf> {
     let mut hasher = DefaultHasher::new();
     command.hash(&mut hasher);
     let name = format!("{}-{:08x}", env!("CARGO_PKG_VERSION"), hasher.finish() as u32);
-    Ok(data.join("farside").join(name))
+    let folder = data.join("farside").join(name);
+    // Their owner could replace the library, as where XDG_DATA_HOME is in /tmp.
+    for part in [&data.join("farside"), &folder] {
+        let advice = "set XDG_DATA_HOME to a folder of your own";
+        let made = fs::create_dir_all(part).and_then(|()| part.symlink_metadata());
+        let owner =
+            made.with_context(|| format!("{advice}: cannot make {}", part.display()))?.uid();
+        let is_trusted = [0, rustix::process::geteuid().as_raw()].contains(&owner);
+        ensure!(is_trusted, "{advice}: {} is another user's", part.display());
+    }
+    Ok(folder)
 }
 
 impl Prefix {

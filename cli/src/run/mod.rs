@@ -20,10 +20,11 @@ use std::time::Instant;
 use anyhow::{Result, bail};
 use farside_transport::Seed;
 use nix::poll::PollTimeout;
+use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
 use nix::sys::signal::Signal;
 
 use crate::network::{Checking, Network, settings_with};
-use crate::refusal::Refusal;
+use crate::refusal::{Refusal, naming_limits};
 use supervisor::Supervisor;
 
 const MAX_RANKS: usize = 4096;
@@ -84,8 +85,23 @@ pub fn run(options: &Options) -> Result<u8> {
             leftovers::signal_descendants(Signal::SIGKILL);
             leftovers::remove_files(&job);
         }
-        status
+        status.inspect(|&status| note_memory_limits(status))
     })
+    .map_err(naming_limits)
+}
+
+/// A rank whose heap cannot grow aborts or crashes, with no word of why.
+fn note_memory_limits(status: u8) {
+    let has_crashed = [libc::SIGABRT, libc::SIGSEGV].map(failure::killed_status).contains(&status);
+    for (resource, option) in [(Resource::RLIMIT_AS, 'v'), (Resource::RLIMIT_DATA, 'd')] {
+        let limit = getrlimit(resource).map_or(RLIM_INFINITY, |(soft, _)| soft);
+        if has_crashed && limit != RLIM_INFINITY {
+            let kib = limit / 1024;
+            crate::complain(format_args!(
+                "if it ran out of memory, raise `ulimit -{option}` from {kib}"
+            ));
+        }
+    }
 }
 
 /// A timeout that ends no earlier than `deadline`, or never.

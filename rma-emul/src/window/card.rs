@@ -35,7 +35,6 @@ pub(super) struct Card {
 const STAMP: u64 = 0x5749_4e44 << 32;
 
 const FAILED: u32 = 1;
-const OUT_OF_MEMORY: u32 = 1 << 1;
 pub(super) const WORDS: u32 = 1 << 2;
 /// Ranks that map memory can map this rank's.
 const MAPPABLE: u32 = 1 << 3;
@@ -128,32 +127,39 @@ impl Card {
 /// Collective: all ranks' cards, or an error on every rank if one has an error instead of a card.
 /// A second exchange for one window is checked against the `earlier` cards.
 pub(super) fn exchange(comm: &Comm, mine: Result<Card>, earlier: &[Card]) -> Result<Vec<Card>> {
-    let failed = |error: &Error| {
-        let flags =
-            if error.class() == ErrorClass::NoMem { FAILED | OUT_OF_MEMORY } else { FAILED };
-        Card { flags, ..Card::zeroed() }
-    };
-    let card = mine.as_ref().map_or_else(failed, |card| *card);
+    let card = *mine.as_ref().unwrap_or(&Card { flags: FAILED, ..Card::zeroed() });
     let cards = comm.all_gather_values(Card { stamp: STAMP + comm.rank() as u64, ..card })?;
-    mine?;
     // Trusting other bytes would let this rank write memory that was never exposed.
     let is_foreign = |(rank, card): (usize, &Card)| {
         let other_window = earlier.get(rank).is_some_and(|it| it.window != card.window);
         card.stamp != STAMP + rank as u64 || other_window && !card.has(FAILED)
     };
     if let Some(rank) = cards.iter().enumerate().position(is_foreign) {
+        mine?;
         bail!(Other, "rank {rank} is in another collective call than the making of this window");
     }
-    match cards.iter().position(|card| card.has(FAILED)) {
-        Some(rank) if cards[rank].has(OUT_OF_MEMORY) => Err(no_memory_at(rank)),
-        Some(rank) => bail!(Other, "rank {rank} could not make its part of the window"),
-        None => Ok(cards),
+    if cards.iter().any(|card| card.has(FAILED)) {
+        share_failure(comm, mine.map(drop))?;
     }
+    Ok(cards)
 }
 
-pub(super) fn no_memory_at(rank: usize) -> Error {
-    let why = format_args!("rank {rank} has no memory for its part of the window");
-    Error::new(ErrorClass::NoMem, why)
+/// Collective: this rank's error, or else that of the first rank that has one. Whichever rank then
+/// ends the job can say why.
+pub(super) fn share_failure(comm: &Comm, mine: Result<()>) -> Result<()> {
+    // One for an error or two for want of memory, then the text, then zeros.
+    let mut note = [0u8; 256];
+    if let Err(error) = &mine {
+        note[0] = 1 + u8::from(error.class() == ErrorClass::NoMem);
+        note[1..].iter_mut().zip(error.to_string().bytes()).for_each(|(to, from)| *to = from);
+    }
+    let notes = comm.all_gather_values(note)?;
+    mine?;
+    let Some(rank) = notes.iter().position(|note| note[0] != 0) else { return Ok(()) };
+    let class = if notes[rank][0] == 2 { ErrorClass::NoMem } else { ErrorClass::Other };
+    let why = String::from_utf8_lossy(&notes[rank][1..]);
+    let why = why.trim_end_matches('\0');
+    Err(Error::new(class, format_args!("rank {rank} could not make its part of the window: {why}")))
 }
 
 /// How a window works. Every rank draws the same from the cards.

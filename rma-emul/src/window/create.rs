@@ -6,7 +6,7 @@ use std::sync::Arc;
 use bytemuck::Zeroable;
 use farside_transport::{Key, LocalSpan};
 
-use super::card::{Card, MAPS_ALL, WORDS, Ways, exchange, no_memory_at};
+use super::card::{Card, MAPS_ALL, WORDS, Ways, exchange, share_failure};
 use super::exposure::Memory;
 use super::flush::Completion;
 use super::nasty::Nasty;
@@ -260,12 +260,7 @@ fn check_room(comm: &Comm, cards: &[Card]) -> Result<()> {
         }
         Ok(())
     })?;
-    let lacks = comm.all_gather_values(u8::from(verdict.is_err()))?;
-    verdict?;
-    match lacks.iter().position(|&lacks| lacks != 0) {
-        Some(rank) => Err(no_memory_at(rank)),
-        None => Ok(()),
-    }
+    share_failure(comm, verdict)
 }
 
 /// Collective: has rank 0 allocate one block for all, and returns where this rank's part starts.

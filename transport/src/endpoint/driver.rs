@@ -89,7 +89,7 @@ impl DerefMut for Guard<'_> {
 impl Drop for Guard<'_> {
     fn drop(&mut self) {
         let state = self.state();
-        let rings = mem::take(&mut state.engine.has_new_work) && state.helper == Helper::Asleep;
+        let rings = state.engine.take_new_work() && state.helper == Helper::Asleep;
         if rings {
             state.helper = Helper::Awake;
         }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use farside_libfabric_sys as sys;
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, limits};
 
 /// A release of libfabric: major, then minor.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -74,10 +74,9 @@ impl Library {
     pub(super) fn error(&self, action: impl Display, code: c_int) -> Error {
         // SAFETY: `fi_strerror` gives a C string for any number.
         let cause = unsafe { text((self.0.fi_strerror)(code)) };
-        let (kind, hint) = match code {
-            sys::FI_ENOMEM => (ErrorKind::NoMemory, "; is `ulimit -l` too low?"),
-            _ => (ErrorKind::Failed, ""),
-        };
+        let kind = if code == sys::FI_ENOMEM { ErrorKind::NoMemory } else { ErrorKind::Failed };
+        // libfabric's codes are the system's, where that has one.
+        let hint = limits::behind_pinning(code);
         Error::new(kind, format_args!("libfabric cannot {action}: {cause}{hint}"))
     }
 }

@@ -12,6 +12,7 @@ mod progress;
 mod provider;
 mod regions;
 mod registration;
+mod shortage;
 mod slingshot;
 mod slots;
 mod startup;
@@ -35,6 +36,7 @@ use self::messages::{Arrival, Channel};
 use self::peer::Peer;
 use self::progress::Activity;
 use self::regions::Exposed;
+use self::shortage::Signs;
 use self::slots::Slots;
 use self::startup::Startup;
 #[doc(hidden)]
@@ -43,7 +45,7 @@ use crate::system::map_zeros;
 use crate::{
     Atomic, AtomicOp, Caps, Direction, Error, ErrorKind, Event, Identity, Interest, Key, LinkEvent,
     LocalSpan, Post, Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket,
-    Transport, Urgency, console,
+    Transport, Urgency, console, limits,
 };
 
 /// Which libfabric to use, and how.
@@ -96,6 +98,7 @@ pub struct Ofi {
     /// A failure that belongs to no ticket, until `poll` reports it.
     unreported: Option<Error>,
     activity: Activity,
+    signs: Signs,
     links: Option<Box<Links>>,
 }
 
@@ -109,9 +112,11 @@ impl Ofi {
     /// If that is on TCP, unasked, though the machine has a faster NIC, rank 0 says so on standard
     /// error.
     pub fn open(identity: &Identity, options: &OfiOptions) -> Result<Self> {
+        shortage::allow_descriptors(identity.size);
         let _startup = Startup::begin(identity.size);
-        let library = Library::load(options.library.as_deref())?;
-        let (ofi, choice) = Self::open_in(library, identity, options)?;
+        let (ofi, choice) = Library::load(options.library.as_deref())
+            .and_then(|library| Self::open_in(library, identity, options))
+            .map_err(limits::suspect)?;
         if let Some(warning) = choice.warning.filter(|_| identity.rank == 0) {
             console::tell(&format!("farside: warning: {warning}\n"));
         }
@@ -124,6 +129,7 @@ impl Ofi {
         options: &OfiOptions,
     ) -> Result<(Self, Choice)> {
         choice::open_best(library, identity, options, |info| {
+            shortage::check_room(info.traits(), identity.size)?;
             Self::with_endpoint(identity, Endpoint::open(info, identity.size)?)
         })
     }
@@ -160,6 +166,7 @@ impl Ofi {
             events: VecDeque::new(),
             unreported: None,
             activity: Activity::new(),
+            signs: Signs::default(),
             links: identity.stands_alone.then(Box::default),
             slots: Slots::new(&endpoint)?,
             endpoint,
@@ -338,12 +345,14 @@ unsafe impl Transport for Ofi {
             return Err(error);
         }
         match self.events.pop_front() {
+            None if self.arrivals.is_empty() => self.note_idle_poll().map(|()| None),
             None => self.take_message(inbox),
             event => Ok(event),
         }
     }
 
     fn arm(&mut self, _interest: Interest, sleep: &mut Sleep) -> Result<()> {
+        self.look_for_callers()?;
         self.plan_sleep(sleep);
         self.links.as_ref().inspect(|links| links.plan_sleep(sleep));
         Ok(())

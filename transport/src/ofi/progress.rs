@@ -1,17 +1,18 @@
 //! Reads completions, notices failed peers, and says how to sleep.
 
 use std::ffi::c_int;
+use std::fmt::Display;
 use std::mem::{self, MaybeUninit};
 use std::time::{Duration, Instant};
 
 use farside_libfabric_sys as sys;
 
-use super::Ofi;
 use super::endpoint::call;
 use super::library::text;
 use super::peer::Contact;
 use super::slots::{Purpose, Slot};
-use crate::{Error, ErrorKind, Event, Post, Posted, Rank, Result, Sleep};
+use super::{Ofi, shortage};
+use crate::{Error, ErrorKind, Event, Post, Posted, Rank, Result, Sleep, limits};
 
 /// The most completions that are read at once.
 const BATCH: usize = 32;
@@ -105,8 +106,14 @@ impl Ofi {
 
     #[cold]
     fn refused(&mut self, rank: Rank, code: c_int) -> Result<()> {
+        if code == libc::EMFILE && shortage::allow_more_descriptors() {
+            return Ok(());
+        }
         if code != sys::FI_EAGAIN {
             return Err(self.fail_with(rank, &Fault { code, detail: String::new() }));
+        }
+        if self.peers[rank].in_flight == 0 {
+            self.note_idle_refusal().map_err(|why| self.fail(rank, why))?;
         }
         let peer = &mut self.peers[rank];
         if !self.endpoint.traits.refuses_only_unconnected || peer.in_flight > 0 {
@@ -125,13 +132,22 @@ impl Ofi {
     }
 
     #[cold]
-    fn fail_with(&mut self, peer: Rank, Fault { code, detail }: &Fault) -> Error {
-        let error = self.endpoint.library.error(format_args!("reach rank {peer}{detail}"), *code);
+    fn fail_with(&mut self, peer: Rank, fault: &Fault) -> Error {
+        self.fail(peer, self.explain(format_args!("reach rank {peer}"), fault))
+    }
+
+    /// The error for a `fault` in `action`, with its likely causes.
+    fn explain(&self, action: impl Display, Fault { code, detail }: &Fault) -> Error {
+        let error = self.endpoint.library.error(format_args!("{action}{detail}"), *code);
         let hint = match (self.endpoint.domain.info.chosen().provider(), *code) {
             ("cxi", sys::FI_ENOTCONN) => "; has it ended, or has it another VNI (SLINGSHOT_VNIS)?",
+            ("shm", libc::EIO) => {
+                "; if a seccomp filter or PR_SET_DUMPABLE forbids process_vm_readv or \
+                 process_vm_writev, set FI_SHM_DISABLE_CMA=1"
+            }
             _ => "",
         };
-        self.fail(peer, Error::new(error.kind(), format_args!("{error}{hint}")))
+        limits::suspect(Error::new(error.kind(), format_args!("{error}{hint}")))
     }
 
     /// Gives up on `rank`, and returns the first reason to.
@@ -238,8 +254,7 @@ impl Ofi {
             // What a peer was doing to our memory has failed, which is that peer's trouble alone.
             (Purpose::None, _) if self.links.is_some() => return,
             (Purpose::None, _) => {
-                let failed = |fault: &Fault| self.endpoint.library.error("go on", fault.code);
-                return self.report(ended.map(drop).map_err(failed));
+                return self.report(ended.map(drop).map_err(|fault| self.explain("go on", fault)));
             }
             (
                 Purpose::Message(peer)

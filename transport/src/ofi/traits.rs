@@ -42,6 +42,10 @@ pub(super) struct Traits {
     /// Every atomic is posted as a fetching one. In 1.17, `shm` frees the buffer of any other
     /// twice if it is to complete on delivery, which corrupts later ones.
     pub(super) always_fetches: bool,
+    /// It takes a descriptor for each connection.
+    pub(super) has_sockets: bool,
+    /// The size of the file that each rank makes, and that its peers map.
+    pub(super) file_bytes: usize,
     /// The version of the interface to ask for, if the oldest will not do.
     pub(super) interface: Option<Version>,
 }
@@ -69,12 +73,17 @@ impl Traits {
             "tcp" | "net" => Self {
                 pack_below: 12 * 1024,
                 refuses_only_unconnected: true,
+                has_sockets: true,
                 needs_wait_set: layers.is_empty() && version < Version(1, 19),
                 ..plain
             },
-            "shm" => {
-                Self { pack_below: 1024, counts_remote_access: true, always_fetches: true, ..plain }
-            }
+            "shm" => Self {
+                pack_below: 1024,
+                counts_remote_access: true,
+                always_fetches: true,
+                file_bytes: 17 << 20,
+                ..plain
+            },
             _ => plain,
         }
     }

@@ -4,42 +4,29 @@
 //! then only its end, which the kernel reports however a process dies.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::time::Duration;
 
-use bytemuck::{Pod, Zeroable};
 use rustix::event::{Timespec, epoll};
-use rustix::fs::{self, SealFlags};
 use rustix::io::Errno;
-use rustix::net::{
-    self, AddressFamily, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags, SocketType,
-};
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
+use super::greeting::{Greeting, is_same_user};
 use super::peer::Peer;
-use super::socket::{Greeting, Hello};
+use super::socket::Address;
 use super::{Shm, arena, ring};
 use crate::{Error, ErrorKind, LinkEvent, Rank, Result, Sleep};
 
 /// The listener's place among the watched descriptors. No link has this rank.
 const LISTENER: Rank = 0;
+/// Ends the name of the listener.
+const SUFFIX: &str = "-links";
 const FLAGS: SocketFlags = SocketFlags::CLOEXEC.union(SocketFlags::NONBLOCK);
 /// Nothing says when descriptors can be had again.
 const ACCEPT_AGAIN: Duration = Duration::from_millis(100);
-
-/// What comes with an arena.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Card {
-    /// That of the endpoint that was dialled.
-    secret: u64,
-    /// The name of the socket that wakes the sender.
-    socket: u64,
-    /// Where in the sender's arena the receiver may write its messages.
-    ring: u64,
-}
+/// The most callers that are accepted at once, and that may hold a descriptor without a greeting.
+const MOST_CALLERS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -64,72 +51,39 @@ pub(super) struct Links {
     listener: OwnedFd,
     /// Of the listener and the connections.
     watched: OwnedFd,
-    has_callers: bool,
+    /// How soon to accept, if anyone is calling.
+    accept_in: Option<Duration>,
+    /// The links that are only accepted, oldest first.
+    callers: VecDeque<Rank>,
     by_rank: BTreeMap<Rank, Link>,
     free_ranks: Vec<Rank>,
     events: VecDeque<LinkEvent>,
-}
-
-fn address(name: u64) -> rustix::io::Result<SocketAddrUnix> {
-    SocketAddrUnix::new_abstract_name(format!("farside-{name:016x}-links").as_bytes())
 }
 
 fn socket() -> rustix::io::Result<OwnedFd> {
     net::socket_with(AddressFamily::UNIX, SocketType::SEQPACKET, FLAGS, None)
 }
 
-fn is_same_user(connection: &OwnedFd) -> bool {
-    net::sockopt::socket_peercred(connection).is_ok_and(|it| it.uid == rustix::process::geteuid())
-}
-
 fn failed(why: &str) -> Error {
     Error::new(ErrorKind::Failed, why)
 }
 
-fn send_card(connection: &OwnedFd, card: Card, arena: BorrowedFd) -> Result<()> {
-    let (mut room, arena) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [arena]);
-    let mut control = SendAncillaryBuffer::new(&mut room);
-    control.push(SendAncillaryMessage::ScmRights(&arena));
-    let data = [IoSlice::new(bytemuck::bytes_of(&card))];
-    let sent = net::sendmsg(connection, &data, &mut control, SendFlags::NOSIGNAL);
-    sent.map(drop).map_err(|why| Error::os("greet the peer", why))
-}
-
-/// Takes a card with `secret`, and an arena that cannot shrink under a mapping.
-fn receive_card(connection: &OwnedFd, secret: u64) -> Result<(Card, OwnedFd)> {
-    let mut room = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
-    let (mut control, mut card) = (RecvAncillaryBuffer::new(&mut room), Card::zeroed());
-    let data = &mut [IoSliceMut::new(bytemuck::bytes_of_mut(&mut card))];
-    let received = net::recvmsg(connection, data, &mut control, RecvFlags::CMSG_CLOEXEC);
-    if !received.is_ok_and(|it| it.bytes == size_of::<Card>()) || card.secret != secret {
-        return Err(failed("the endpoint has refused the link, or has closed"));
-    }
-    let arena = control.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
-        _ => None,
-    });
-    let arena = arena.ok_or_else(|| Error::os("receive the peer's memory", Errno::MFILE))?;
-    if !fs::fcntl_get_seals(&arena).is_ok_and(|seals| seals.contains(SealFlags::SHRINK)) {
-        return Err(failed("the peer's memory is not sealed"));
-    }
-    Ok((card, arena))
-}
-
 impl Links {
-    /// Listens beside the socket called `name`.
-    pub(super) fn open(name: u64) -> Result<Box<Self>> {
+    /// Listens beside the socket at `address`.
+    pub(super) fn open(address: Address) -> Result<Box<Self>> {
         let open = || {
             let (listener, watched) = (socket()?, epoll::create(epoll::CreateFlags::CLOEXEC)?);
-            net::bind(&listener, &address(name)?)?;
+            net::bind(&listener, &address.name(SUFFIX))?;
             net::listen(&listener, libc::SOMAXCONN)?;
             // A caller that cannot be accepted yet must not end every sleep.
             let edge = epoll::EventFlags::IN | epoll::EventFlags::ET;
             epoll::add(&watched, &listener, epoll::EventData::new_u64(LISTENER as u64), edge)?;
-            let (by_rank, free_ranks, events) = Default::default();
+            let (accept_in, callers, by_rank, free_ranks, events) = Default::default();
             Ok(Box::new(Self {
                 listener,
                 watched,
-                has_callers: false,
+                accept_in,
+                callers,
                 by_rank,
                 free_ranks,
                 events,
@@ -142,8 +96,8 @@ impl Links {
         sleep.watch(self.watched.as_raw_fd());
         if !self.events.is_empty() {
             sleep.at_most(Duration::ZERO);
-        } else if self.has_callers {
-            sleep.at_most(ACCEPT_AGAIN);
+        } else if let Some(pause) = self.accept_in {
+            sleep.at_most(pause);
         }
     }
 
@@ -158,17 +112,21 @@ impl Links {
     }
 
     fn accept(&mut self, secret: u64) {
-        while self.has_callers {
+        for _ in 0..MOST_CALLERS {
             match net::accept_with(&self.listener, FLAGS) {
                 // A caller whose connection is dropped learns of that.
-                Ok(connection) if is_same_user(&connection) => {
-                    drop(self.add(connection, Stage::Accepted, secret));
+                Ok(connection) if is_same_user(connection.as_fd()) => {
+                    let rank = self.add(connection, Stage::Accepted, secret);
+                    self.callers.extend(rank);
                 }
                 Ok(_) => {}
-                Err(Errno::AGAIN) => self.has_callers = false,
-                Err(_) => return,
+                Err(why) => {
+                    self.accept_in = (why != Errno::AGAIN).then_some(ACCEPT_AGAIN);
+                    return;
+                }
             }
         }
+        self.accept_in = Some(Duration::ZERO);
     }
 
     fn link(&mut self, rank: Rank) -> &mut Link {
@@ -193,18 +151,19 @@ impl Shm {
         outcome
     }
 
-    pub(super) fn dial_link(&mut self, name: &[u8], secret: u64) -> Result<Rank> {
+    pub(super) fn dial_link(&mut self, address: &[u8], secret: u64) -> Result<Rank> {
         let not_ours = |_| Error::new(ErrorKind::Invalid, "the address is not one of `shm`");
-        let name = u64::from_ne_bytes(name.try_into().map_err(not_ours)?);
+        let address: Address = bytemuck::try_pod_read_unaligned(address).map_err(not_ours)?;
         let connection = socket().map_err(|why| Error::os("open a Unix socket", why))?;
-        address(name).and_then(|it| net::connect(&connection, &it)).map_err(|why| match why {
+        net::connect(&connection, &address.name(SUFFIX)).map_err(|why| match why {
             Errno::CONNREFUSED => failed(
                 "no endpoint has this address: it has closed, or is on another machine or in \
                  another network namespace",
             ),
+            Errno::AGAIN => failed("too many are waiting for the endpoint: is it stopped?"),
             why => Error::os("reach the endpoint", why),
         })?;
-        if !is_same_user(&connection) {
+        if !is_same_user(connection.as_fd()) {
             return Err(failed("the endpoint is another user's, with whom `shm` shares nothing"));
         }
         self.with_links(|shm, links| {
@@ -215,15 +174,37 @@ impl Shm {
     }
 
     fn greet(&mut self, link: &mut Link) -> Result<()> {
-        let ring = *link.ring.insert(self.arena.extend(ring::BYTES)?);
-        let card = Card { secret: link.secret, socket: self.socket.name, ring };
-        send_card(&link.connection, card, self.arena.file())
+        let hello = self.hello(link.secret)?;
+        link.ring = Some(hello.ring);
+        let sent = hello.send(self.arena.file(), link.connection.as_fd(), None);
+        sent.map_err(|why| Error::os("greet the peer", why))
     }
 
-    /// The greeting of `link` has come, or its end.
+    /// Joins the link of `rank` if its greeting has come, and otherwise ends it.
+    fn admit(&mut self, links: &mut Links, rank: Rank) {
+        links.callers.retain(|&caller| caller != rank);
+        let link = links.link(rank);
+        match self.join(rank, link) {
+            Ok(()) => links.events.push_back(LinkEvent::Joined(rank)),
+            Err(why) if link.stage == Stage::Dialled => links.report_left(rank, why),
+            Err(_) => self.remove(links, rank),
+        }
+    }
+
     fn join(&mut self, rank: Rank, link: &mut Link) -> Result<()> {
-        let (card, arena) = receive_card(&link.connection, link.secret)?;
-        if !card.ring.is_multiple_of(rustix::param::page_size() as u64) {
+        let greeting = match Greeting::receive(link.connection.as_fd(), link.secret) {
+            Ok(Some(greeting)) => greeting,
+            Err(why) if why.raw_os_error() == Some(libc::EMFILE) => {
+                return Err(Error::os("receive the peer's memory", why));
+            }
+            _ => {
+                return Err(failed(
+                    "the endpoint has refused the link, has closed, or is at its `ulimit -n`, \
+                     `-v` or `-f`",
+                ));
+            }
+        };
+        if !greeting.hello.ring.is_multiple_of(rustix::param::page_size() as u64) {
             return Err(failed("the peer's ring is misplaced"));
         }
         if link.stage == Stage::Accepted {
@@ -231,11 +212,8 @@ impl Shm {
         }
         let offset = link.ring.expect("both sides have greeted");
         let reader = ring::Reader::new(arena::map(self.arena.file(), offset, ring::BYTES)?);
-        // With no process to name, the kernel copies nothing: a link reaches only the arena.
-        let hello = Hello { ring: card.ring, ..Hello::zeroed() };
-        let peer = Peer::new(Greeting { hello, arena, process: 0 });
         self.peers.resize_with(self.peers.len().max(rank + 1), || None);
-        self.peers[rank] = Some(Box::new((peer, card.socket)));
+        self.peers[rank] = Some(Box::new(Peer::new(greeting)));
         self.readers.push((rank, reader));
         link.stage = Stage::Joined;
         Ok(())
@@ -243,6 +221,7 @@ impl Shm {
 
     fn remove(&mut self, links: &mut Links, rank: Rank) {
         if let Some(link) = links.by_rank.remove(&rank) {
+            links.callers.retain(|&caller| caller != rank);
             // A forked child may have the connection too, and then closing it leaves it watched.
             let _ = epoll::delete(&links.watched, &link.connection);
             link.ring.inspect(|&offset| self.arena.discard(offset, ring::BYTES));
@@ -285,21 +264,21 @@ impl Shm {
             .map_err(|why| Error::os("watch Unix sockets", why))?;
         for rank in ready.iter().map(|event| event.data.u64() as Rank) {
             if rank == LISTENER {
-                links.has_callers = true;
+                links.accept_in = Some(Duration::ZERO);
                 continue;
             }
-            let link = links.link(rank);
-            match link.stage {
-                Stage::Dialled | Stage::Accepted => match self.join(rank, link) {
-                    Ok(()) => links.events.push_back(LinkEvent::Joined(rank)),
-                    Err(why) if link.stage == Stage::Dialled => links.report_left(rank, why),
-                    Err(_) => self.remove(links, rank),
-                },
+            match links.link(rank).stage {
+                Stage::Dialled | Stage::Accepted => self.admit(links, rank),
                 Stage::Joined | Stage::Left => links.report_left(rank, failed("the peer has gone")),
                 Stage::HungUp => self.remove(links, rank),
             }
         }
-        links.accept(self.identity.secret);
+        if links.accept_in.is_some() {
+            links.accept(self.identity.secret);
+        }
+        while links.callers.len() > MOST_CALLERS {
+            self.admit(links, links.callers[0]);
+        }
         Ok(())
     }
 

@@ -5,30 +5,32 @@ mod arena;
 mod copy;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod greeting;
 mod links;
 mod mailbox;
+mod meeting;
 mod peer;
 mod ring;
 mod socket;
 mod teamwork;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::atomic::AtomicU64;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use arena::Arena;
 use links::Links;
 use mailbox::Mailbox;
 use peer::Peer;
-use rustix::event::{PollFd, PollFlags, Timespec};
-use socket::{Hello, Socket};
+use socket::{Address, Socket};
 use teamwork::Task;
 
 use crate::{
     Atomic, AtomicOp, Caps, Direction, Error, ErrorKind, Event, Identity, Interest, Key, LinkEvent,
     LocalSpan, Post, Posted, Rank, Region, Remote, RemoteSpan, Result, Scalar, Sleep, Ticket,
-    Transport, Urgency, memory,
+    Transport, Urgency, limits, memory,
 };
 
 /// A key's words are the region's address and its offset in the arena, or this.
@@ -40,7 +42,8 @@ const REGISTERED: u64 = 0;
 const KERNEL_COPY_FROM: usize = 32 * 1024;
 /// The longest that a quiet message waits if it is sent at the instant that its receiver falls asleep.
 const QUIET_LOOK: Duration = Duration::from_millis(20);
-const CONNECT_LIMIT: Duration = Duration::from_secs(120);
+/// Beside one for each peer.
+const OWN_DESCRIPTORS: u64 = 8;
 
 /// The `shm` backend.
 ///
@@ -53,8 +56,8 @@ pub struct Shm {
     socket: Socket,
     /// Holds the secret, for peers to try the kernel's copies on.
     probe: Box<AtomicU64>,
-    /// By rank, with the name of the peer's socket.
-    peers: Vec<Option<Box<(Peer, u64)>>>,
+    /// By rank.
+    peers: Vec<Option<Box<Peer>>>,
     /// Peers that have sent their arena, but were not yet passed to `connect`.
     early: BTreeMap<Rank, Peer>,
     /// The offsets of the rings of peers that have not sent anything yet.
@@ -67,16 +70,18 @@ pub struct Shm {
 }
 
 impl Shm {
-    pub(crate) const ADDRESS_LEN: usize = 8;
+    pub(crate) const ADDRESS_LEN: usize = size_of::<Address>();
 
     /// Opens the backend, not yet connected to any rank.
     pub fn open(identity: &Identity) -> Result<Self> {
+        limits::allow_descriptors(OWN_DESCRIPTORS + identity.local_size as u64);
         let mut arena = Arena::new()?;
+        arena.may_fill_holes = !identity.stands_alone;
         let len = Mailbox::bytes(identity.size);
         let offset = arena.extend(len)?;
         let socket = Socket::open()?;
         Ok(Self {
-            links: identity.stands_alone.then(|| Links::open(socket.name)).transpose()?,
+            links: identity.stands_alone.then(|| Links::open(socket.address)).transpose()?,
             identity: identity.clone(),
             mailbox: Mailbox::new(arena::map(arena.file(), offset, len)?),
             arena,
@@ -89,36 +94,6 @@ impl Shm {
             next_reader: 0,
             arrivals_seen: 0,
         })
-    }
-
-    fn read_socket(&mut self) -> Result<()> {
-        while let Some(greeting) = self.socket.receive(self.identity.secret)? {
-            self.early.insert(greeting.hello.rank as Rank, Peer::new(greeting));
-        }
-        Ok(())
-    }
-
-    /// Reads the socket until `done`, since the peers' greetings may be stuck behind it.
-    fn read_socket_until(
-        &mut self,
-        peer: Rank,
-        mut done: impl FnMut(&mut Self) -> Result<bool>,
-    ) -> Result<()> {
-        const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-        let start = Instant::now();
-        loop {
-            self.read_socket()?;
-            if done(self)? {
-                return Ok(());
-            }
-            if start.elapsed() > CONNECT_LIMIT {
-                let why = format_args!("rank {peer} did not connect within {CONNECT_LIMIT:?}");
-                return Err(Error::new(ErrorKind::Failed, why));
-            }
-            let readable = PollFd::from_borrowed_fd(self.socket.descriptor(), PollFlags::IN);
-            // Waking early, for whatever reason, is harmless.
-            let _ = rustix::event::poll(&mut [readable], Some(&PAUSE));
-        }
     }
 
     /// Starts to poll the rings whose writers have announced themselves.
@@ -144,7 +119,7 @@ impl Shm {
     ) -> Result<Posted> {
         remote.check_transfer(local, spans)?;
         let (rank, [address, _]) = (remote.peer(), remote.key().words());
-        let (peer, socket) = connected(&mut self.peers, rank)?;
+        let peer = connected(&mut self.peers, rank)?;
         copy::for_each_piece(local, spans, |here, offset| match (remote.base(), peer.process) {
             (Some(base), _) => {
                 // SAFETY: the piece was checked to lie inside the mapping; the caller lends `here`.
@@ -159,12 +134,13 @@ impl Shm {
                     target_address: address + offset as u64,
                     len: here.len,
                 };
+                let socket = peer.socket;
                 // SAFETY: the piece was checked to lie inside the region that its owner exposed;
                 // the caller lends `here`.
                 unsafe {
-                    peer.copy((process, self.identity.size), task, || self.socket.wake(*socket))
+                    peer.copy((process, self.identity.size), task, || self.socket.wake(socket))
                 }
-                .map_err(|why| Error::os(format_args!("reach rank {rank}'s memory"), why))
+                .map_err(|why| failed_copy(rank, why))
             }
             (None, None) => Err(Error::new(
                 ErrorKind::Unsupported,
@@ -175,8 +151,19 @@ impl Shm {
     }
 }
 
+#[cold]
+fn failed_copy(rank: Rank, why: io::Error) -> Error {
+    let is_forbidden =
+        matches!(why.raw_os_error(), Some(libc::EPERM | libc::EACCES | libc::ENOSYS));
+    let error = Error::os(format_args!("reach rank {rank}'s memory"), why);
+    let advice = "; since the job started, a seccomp filter, PR_SET_DUMPABLE or a change of user has \
+         forbidden process_vm_readv or process_vm_writev: make that change before MPI_Init, or let \
+         Farside allocate the memory";
+    if is_forbidden { Error::new(error.kind(), format_args!("{error}{advice}")) } else { error }
+}
+
 #[inline]
-fn connected(peers: &mut [Option<Box<(Peer, u64)>>], rank: Rank) -> Result<&mut (Peer, u64)> {
+fn connected(peers: &mut [Option<Box<Peer>>], rank: Rank) -> Result<&mut Peer> {
     peers.get_mut(rank).and_then(Option::as_deref_mut).ok_or_else(|| {
         Error::new(
             ErrorKind::Invalid,
@@ -200,7 +187,7 @@ unsafe impl Transport for Shm {
             max_spans: usize::MAX,
             pack_below: KERNEL_COPY_FROM,
             maps_memory: true,
-            reaches_registered: peer.is_some_and(|(peer, _)| peer.process.is_some()),
+            reaches_registered: peer.is_some_and(|peer| peer.process.is_some()),
             offloaded: true,
         }
     }
@@ -210,38 +197,11 @@ unsafe impl Transport for Shm {
     }
 
     fn address(&self) -> Vec<u8> {
-        self.socket.name.to_ne_bytes().into()
+        bytemuck::bytes_of(&self.socket.address).into()
     }
 
     fn connect(&mut self, peers: &[(Rank, &[u8])]) -> Result<()> {
-        let mut sockets = Vec::new();
-        for &(rank, address) in peers {
-            let (Ok(name), Some(None)) = (address.try_into(), self.peers.get(rank)) else {
-                let why = format_args!("rank {rank} is connected, out of range, or not on `shm`");
-                return Err(Error::new(ErrorKind::Invalid, why));
-            };
-            sockets.push((rank, u64::from_ne_bytes(name)));
-        }
-        // Starting with the next rank, so that all do not queue at the same socket.
-        sockets.sort_by_key(|&(rank, _)| rank.wrapping_sub(self.identity.rank));
-        for &(rank, name) in &sockets {
-            let hello = Hello {
-                secret: self.identity.secret,
-                rank: self.identity.rank as u64,
-                ring: self.arena.extend(ring::BYTES)?,
-                probe: self.probe.as_ptr().expose_provenance() as u64,
-            };
-            self.unopened.push((rank, hello.ring));
-            self.read_socket_until(rank, |shm| {
-                let sent = shm.socket.greet(name, hello, shm.arena.file());
-                sent.map_err(|why| Error::os(format_args!("reach rank {rank}"), why))
-            })?;
-        }
-        for (rank, name) in sockets {
-            self.read_socket_until(rank, |shm| Ok(shm.early.contains_key(&rank)))?;
-            self.peers[rank] = self.early.remove(&rank).map(|peer| Box::new((peer, name)));
-        }
-        Ok(())
+        self.meet(peers)
     }
 
     fn dial(&mut self, address: &[u8], secret: u64) -> Result<Rank> {
@@ -273,7 +233,7 @@ unsafe impl Transport for Shm {
     }
 
     fn import(&mut self, rank: Rank, key: Key) -> Result<Remote> {
-        let (peer, _) = connected(&mut self.peers, rank)?;
+        let peer = connected(&mut self.peers, rank)?;
         Ok(match key.words() {
             [_, NOT_IN_ARENA] => Remote::new(rank, key),
             [_, offset] => Remote::mapped(rank, key, peer.map(offset, key.region_len())?.into()),
@@ -335,12 +295,12 @@ unsafe impl Transport for Shm {
             let why = format_args!("a message of {len} bytes exceeds the {}", ring::MAX_MESSAGE);
             return Err(Error::new(ErrorKind::Invalid, why));
         }
-        let (peer, socket) = connected(&mut self.peers, rank)?;
+        let peer = connected(&mut self.peers, rank)?;
         let outlet = peer.outlet(self.identity.rank, self.identity.size)?;
         let pushed = outlet.ring.push(parts, len);
         // A full ring of quiet messages must be emptied for anything else to get through.
         if outlet.mailbox.needs_waking(if pushed { urgency } else { Urgency::Urgent }) {
-            self.socket.wake(*socket);
+            self.socket.wake(peer.socket);
         }
         Ok(if pushed { Posted::Done } else { Posted::QueueFull })
     }
@@ -365,7 +325,7 @@ unsafe impl Transport for Shm {
     fn assist(&mut self) -> bool {
         self.mailbox.board().assist(|task, bytes| {
             let origin = self.peers.get(task.origin).and_then(Option::as_deref);
-            origin.is_some_and(|(peer, _)| peer.copy_for(task, bytes))
+            origin.is_some_and(|peer| peer.copy_for(task, bytes))
         })
     }
 

@@ -8,13 +8,16 @@ use std::os::fd::{AsFd, OwnedFd};
 use memmap2::MmapRaw;
 
 use super::copy;
+use super::greeting::Greeting;
 use super::mailbox::Mailbox;
-use super::socket::Greeting;
+use super::socket::Address;
 use super::teamwork::{SHARED_FROM, Task};
 use super::{arena, ring};
 use crate::{Direction, Error, ErrorKind, LocalSpan, Result, Urgency};
 
 pub(super) struct Peer {
+    /// Wakes it.
+    pub(super) socket: Address,
     arena: OwnedFd,
     /// How long the arena is known to be. It only grows.
     arena_len: u64,
@@ -41,22 +44,24 @@ fn span(address: u64, bytes: &Range<usize>) -> LocalSpan {
 }
 
 impl Peer {
-    pub(super) fn new(Greeting { hello, arena, process }: Greeting) -> Self {
+    /// A greeting that names no sender leaves only the arena within reach.
+    pub(super) fn new(Greeting { hello, arena, sender }: Greeting) -> Self {
         // Yama, seccomp and containers may each forbid it, so try.
         let mut word = 0u64;
         let here = LocalSpan::new((&raw mut word).cast(), 8);
         // SAFETY: `here` is `word`. The put, which comes only if the get found the secret, stores
         // the same value in a word that the peer keeps for this and never reads.
-        let allowed = unsafe {
+        let is_in_reach = |&process: &i32| unsafe {
             copy::by_kernel(Direction::Get, here, process, hello.probe).is_ok()
                 && here.base.cast::<u64>().read() == hello.secret
                 && copy::by_kernel(Direction::Put, here, process, hello.probe).is_ok()
         };
         Self {
+            socket: hello.socket,
             arena,
             arena_len: 0,
             ring: hello.ring,
-            process: allowed.then_some(process),
+            process: sender.map(|sender| sender.pid).filter(is_in_reach),
             probe: hello.probe,
             outlet: None,
         }

@@ -1,13 +1,16 @@
 //! Stand-alone endpoints as their users see them, on `shm` and on `ofi` over loopback.
 
+mod isolated;
+mod limits;
 mod memory;
 mod names;
 mod processes;
 mod slow;
+mod strangers;
 mod streams;
 
 use std::os::fd::AsFd;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::mpsc;
 use std::time::Duration;
@@ -23,14 +26,18 @@ const LONG: Duration = Duration::from_secs(20);
 const SHORT: Duration = Duration::from_millis(30);
 
 fn open(backend: Backend) -> Endpoint {
+    try_open(backend).unwrap()
+}
+
+fn try_open(backend: Backend) -> farside_transport::Result<Endpoint> {
     if backend == Backend::Shm {
-        return Endpoint::open(backend).unwrap();
+        return Endpoint::open(backend);
     }
     let mut settings = Settings::from_env().unwrap();
     if settings.provider.get_or_insert("tcp".into()).starts_with("tcp") {
         settings.device = Some("lo".into());
     }
-    Endpoint::with_settings(&settings).unwrap()
+    Endpoint::with_settings(&settings)
 }
 
 /// Both ends of a stream, each with an endpoint of its own.
@@ -84,18 +91,32 @@ macro_rules! on_each_backend {
 }
 use on_each_backend;
 
+/// Says why a test leaves something out, or fails it in CI.
+fn skip(reason: &str) {
+    assert!(env::var("CI").as_deref() != Ok("true"), "CI may skip nothing: {reason}");
+    eprintln!("skipping: {reason}");
+}
+
+fn libfabric_2() -> Option<PathBuf> {
+    let prefix = env::var_os("TEST_CONDA_PREFIX");
+    if prefix.is_none() {
+        skip("TEST_CONDA_PREFIX names no prefix with libfabric 2");
+    }
+    Some(Path::new(&prefix?).join("lib/libfabric.so.1"))
+}
+
+/// `proof` in their output shows that `tests` were run.
+fn assert_passes(tests: &mut Command, proof: &str) {
+    let output = tests.output().unwrap();
+    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+    assert!(output.status.success() && text.contains(proof), "{text}");
+}
+
 /// Two versions of libfabric cannot share a process.
 #[test]
 fn all_holds_on_libfabric_2() {
-    let Some(prefix) = env::var_os("TEST_CONDA_PREFIX") else {
-        assert!(env::var("CI").as_deref() != Ok("true"), "TEST_CONDA_PREFIX is not set");
-        return eprintln!("skipping libfabric 2: TEST_CONDA_PREFIX is not set");
-    };
-    let output = Command::new("timeout")
-        .args(["600".as_ref(), env::current_exe().unwrap().as_os_str(), "::ofi".as_ref()])
-        .env("FARSIDE_LIBFABRIC", Path::new(&prefix).join("lib/libfabric.so.1"))
-        .output()
-        .unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("::ofi ... ok"), "{text}");
+    let Some(library) = libfabric_2() else { return };
+    let mut tests = Command::new("timeout");
+    tests.args(["600".as_ref(), env::current_exe().unwrap().as_os_str(), "::ofi".as_ref()]);
+    assert_passes(tests.env("FARSIDE_LIBFABRIC", library), "::ofi ... ok");
 }

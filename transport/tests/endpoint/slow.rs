@@ -1,12 +1,12 @@
 //! A network that is slower than its users, so that queues are long.
 
 use std::io::{Read, Write};
-use std::process::Command;
 use std::time::Duration;
 use std::{env, process, thread};
 
 use farside_transport::Backend;
 
+use crate::isolated::run_isolated;
 use crate::processes::{ROLE, playing};
 use crate::{SHORT, open, pattern};
 
@@ -16,19 +16,7 @@ const LAST_WORDS: usize = 1 << 20;
 
 #[test]
 fn all_holds_on_a_slow_network() {
-    let shaped = || {
-        let mut command = Command::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/isolated"));
-        command.args(["sh", "-c", &format!("{SHAPE} && exec \"$@\""), "sh", "timeout", "100"]);
-        command
-    };
-    if !shaped().arg("true").status().is_ok_and(|it| it.success()) {
-        return eprintln!("skipping a slow network: it needs scripts/isolated, tc and sch_tbf");
-    }
-    let mut tests = shaped();
-    tests.arg(env::current_exe().unwrap()).args(["--ignored", "--test-threads=1", "slow::when_"]);
-    let output = tests.env("FARSIDE_PROVIDER", "tcp").output().unwrap();
-    let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    assert!(output.status.success() && text.contains("3 passed"), "{text}");
+    run_isolated(SHAPE, "slow::when_", 3, &[]);
 }
 
 #[test]

@@ -11,11 +11,8 @@ use super::wire::{MOST_NOTIFICATIONS, Message, Reason};
 use crate::endpoint::Notification;
 use crate::endpoint::bytes::{Bytes, check_range, footprint};
 use crate::endpoint::pending::Queue;
-use crate::system::map_zeros;
-use crate::{
-    Atomic, AtomicOp, Error, ErrorKind, Key, LocalSpan, Rank, Region, Result, Scalar,
-    memory_of_machine, random_word,
-};
+use crate::system::{check_room, map_zeros};
+use crate::{Atomic, AtomicOp, Key, LocalSpan, Rank, Region, Result, Scalar, random_word};
 
 pub(super) struct Exposure {
     pub(super) bytes: Arc<Bytes>,
@@ -72,20 +69,15 @@ impl Engine {
         notifications: Option<Arc<Queue<Notification>>>,
     ) -> Result<(u64, Arc<Bytes>)> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let (name, machine) = (random_word()?, memory_of_machine());
-        let whole = footprint(len).filter(|&whole| whole as u64 <= machine).ok_or_else(|| {
-            let why = format_args!("cannot allocate {len} bytes: this machine has {machine}");
-            Error::new(ErrorKind::NoMemory, why)
-        })?;
+        check_room(len)?;
+        let (name, whole) = (random_word()?, footprint(len).expect("the machine has that much"));
         let (region, pages) = if self.caps.offloaded || !self.caps.reaches_registered {
-            (self.transport.allocate(whole)?, None)
+            (self.transport.with(|it| it.allocate(whole))?, None)
         } else {
             let pages = self.exposed.pages(whole)?;
+            let span = LocalSpan::new(pages.as_ptr(), whole);
             // SAFETY: the pages stay mapped until the transport has been dropped.
-            (
-                unsafe { self.transport.register(LocalSpan::new(pages.as_ptr(), whole)) }?,
-                Some(pages),
-            )
+            (self.transport.with(|it| unsafe { it.register(span) })?, Some(pages))
         };
         // SAFETY: the region has the footprint, and is freed only once its user has released it.
         let bytes = Arc::new(unsafe { Bytes::new(region.memory().base, len) }?);
@@ -123,7 +115,7 @@ impl Engine {
             && let Some(Exposure { region, pages, is_haunted, .. }) =
                 self.exposed.regions.remove(&region)
         {
-            self.transport.release(region);
+            self.transport.tell(|it| it.release(region));
             pages.into_iter().for_each(|pages| self.exposed.recycle(pages, is_haunted));
         }
     }

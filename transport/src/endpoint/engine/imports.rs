@@ -100,7 +100,7 @@ impl Engine {
         let key = bytemuck::try_pod_read_unaligned::<Key>(key).ok();
         let key =
             key.filter(|key| Some(key.region_len()) == footprint(len)).ok_or_else(nonsense)?;
-        let remote = self.transport.import(rank, key)?;
+        let remote = self.transport.with(|it| it.import(rank, key))?;
         // SAFETY: the mapping covers the footprint, and stays beside the bytes.
         let bytes = remote.base().map(|base| unsafe { Bytes::new(base, len) }).transpose()?;
         Ok(Borrowed { bytes, remote })

@@ -132,7 +132,7 @@ impl Engine {
         finish: Finish,
     ) -> Result<()> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        let rank = self.transport.dial(&address.place, address.secret)?;
+        let rank = self.transport.with(|it| it.dial(&address.place, address.secret))?;
         let link = self.add_link(rank, Stage::Dialling);
         let ring = listener.map_or(Ok(Vec::new()), |_| self.offer_ring(rank));
         let buffer = ring.inspect_err(|why| self.end_link(rank, why.clone(), false))?;
@@ -201,7 +201,7 @@ impl Engine {
     }
 
     fn transmit(&mut self, rank: Rank, parts: &[&[u8]]) -> bool {
-        let posted = self.transport.send(rank, parts, Urgency::Urgent);
+        let posted = self.transport.with(|it| it.send(rank, parts, Urgency::Urgent));
         self.was_accepted(rank, posted).is_some()
     }
 
@@ -272,7 +272,7 @@ impl Engine {
     pub(super) fn end_link(&mut self, rank: Rank, why: Error, is_abandoned: bool) {
         let Some(link) = self.links.remove(&rank) else { return };
         let why = link.id.end.get_or_init(|| why);
-        self.transport.hang_up(rank);
+        self.transport.tell(|it| it.hang_up(rank));
         self.stalled.remove(&rank);
         self.failing.remove(&rank);
         // The transport may have more to free, and a closing endpoint may be done.
@@ -326,6 +326,9 @@ fn silence(was_open: bool, time: Duration) -> Error {
             format_args!("the peer has been silent for {time:?}"),
         );
     }
-    let why = format_args!("no endpoint has answered at this address in {time:?}: has it closed?");
+    let why = format_args!(
+        "no endpoint has answered at this address in {time:?}: has it closed, or is it at its \
+         `ulimit -n`?"
+    );
     Error::new(ErrorKind::TimedOut, why)
 }

@@ -1,6 +1,7 @@
 //! All that an endpoint knows, behind one lock. Nothing here waits or runs a user's code.
 
 mod exposed;
+mod fuse;
 mod imports;
 mod links;
 mod operations;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use slab::Slab;
 
 use self::exposed::Exposed;
+use self::fuse::Fuse;
 pub(super) use self::imports::{Borrowed, Import};
 use self::links::Link;
 pub(super) use self::links::LinkId;
@@ -38,7 +40,7 @@ pub(super) type Timer = (Instant, u64);
 
 pub(super) struct Engine {
     /// It closes first, which ends its use of the memory in later fields.
-    transport: Box<dyn Transport>,
+    transport: Fuse,
     caps: Caps,
     operations: Slab<Operation>,
     exposed: Exposed,
@@ -78,7 +80,7 @@ impl Engine {
     pub(super) fn new(transport: Box<dyn Transport>, driver: Weak<Driver>) -> Self {
         Self {
             caps: transport.caps(0),
-            transport,
+            transport: Fuse::new(transport),
             operations: Slab::new(),
             exposed: Exposed::default(),
             links: BTreeMap::new(),
@@ -127,7 +129,7 @@ impl Engine {
 
     fn try_step(&mut self, looks_at_links: bool) -> Result<bool> {
         let mut found_work = false;
-        while looks_at_links && let Some(event) = self.transport.poll_links()? {
+        while looks_at_links && let Some(event) = self.transport.with(|it| it.poll_links())? {
             match event {
                 LinkEvent::Joined(rank) => self.joined(rank),
                 LinkEvent::Left(rank, why) => self.fail(rank, why),
@@ -159,7 +161,7 @@ impl Engine {
     /// Gives every link a turn, but leaves the lock in time for others.
     fn poll(&mut self, inbox: &mut [u8]) -> Result<bool> {
         for count in 0..64 + self.links.len() {
-            match self.transport.poll(inbox)? {
+            match self.transport.with(|it| it.poll(inbox))? {
                 None => return Ok(count > 0),
                 Some(Event::Completed { ticket, outcome }) => self.completed(ticket, outcome),
                 Some(Event::Message { from, len }) => {
@@ -256,11 +258,16 @@ impl Engine {
         }
     }
 
+    /// Whether a sleeping helper should be woken, which this takes for done.
+    pub(super) fn take_new_work(&mut self) -> bool {
+        mem::take(&mut self.has_new_work) || self.transport.has_blown() && self.failure.is_none()
+    }
+
     /// Says how the helper is to sleep.
     pub(super) fn arm(&mut self, sleep: &mut Sleep) {
         // Every message is sent as urgent.
         if self.failure.is_none()
-            && let Err(why) = self.transport.arm(Interest::Urgent, sleep)
+            && let Err(why) = self.transport.with(|it| it.arm(Interest::Urgent, sleep))
         {
             self.break_down(why);
             sleep.at_most(Duration::ZERO);
@@ -279,7 +286,7 @@ impl Engine {
     }
 
     pub(super) fn disarm(&mut self) {
-        self.transport.disarm();
+        self.transport.tell(|it| it.disarm());
     }
 
     /// Starts to take leave of every peer. No handle is left.

@@ -158,7 +158,7 @@ impl Engine {
             Step::Flush if link.puts == link.confirmed => {}
             Step::Flush => {
                 let puts = link.puts;
-                let posted = self.transport.flush(rank, Ticket(index as u64));
+                let posted = self.transport.with(|it| it.flush(rank, Ticket(index as u64)));
                 if !self.track(rank, index, posted) {
                     return false;
                 }
@@ -215,10 +215,10 @@ impl Engine {
         // SAFETY: the spans lie in the operation's vectors, which nothing touches or frees while a
         // completion is awaited, unless the transport has been dropped.
         let posted = import.with_remote(|remote| unsafe {
-            match direction {
-                Direction::Put => self.transport.put(here, remote, there, post),
-                Direction::Get => self.transport.get(here, remote, there, post),
-            }
+            self.transport.with(|it| match direction {
+                Direction::Put => it.put(here, remote, there, post),
+                Direction::Get => it.get(here, remote, there, post),
+            })
         });
         if !self.track(rank, index, posted) {
             return false;

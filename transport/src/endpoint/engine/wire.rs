@@ -116,7 +116,10 @@ impl Reason {
             Self::Backlog => {
                 Error::new(Failed, format_args!("the listener has {BACKLOG} streams to accept"))
             }
-            Self::NoMemory => Error::new(NoMemory, "the peer has no memory for another stream"),
+            Self::NoMemory => Error::new(
+                NoMemory,
+                "the peer has no memory for another stream: is it at its `ulimit -v` or `-f`?",
+            ),
             Self::Closing => Error::new(Failed, "the peer has closed its endpoint"),
             Self::UnknownKey => Error::new(
                 Invalid,
