@@ -23,6 +23,7 @@ mod native;
 mod offload;
 mod progress;
 mod races;
+mod sanitizers;
 mod services;
 mod snapshot;
 mod standard_abi;

@@ -81,7 +81,10 @@ static void freed_windows_leave_nothing(void) {
         if (count == 0) before = usage();
     }
     Usage after = usage();
-    CHECK(after.descriptors <= before.descriptors && after.mappings <= before.mappings + 8);
+    CHECK(after.descriptors <= before.descriptors);
+    /* A sanitizer holds freed memory back. */
+    if (getenv("TEST_SANITIZED")) return;
+    CHECK(after.mappings <= before.mappings + 8);
     CHECK(after.pages < before.pages + 250);
 }
 

@@ -151,7 +151,9 @@ static int finalize_while_scanning(void) {
         OK(farside_snapshot_iscan(snapshot, all + i * size * BYTES, &request));
         OK(MPI_Request_free(&request));
     }
-    return MPI_Finalize() != MPI_SUCCESS || !holds(all, SCANS * size * BYTES, 0);
+    int failed = MPI_Finalize() != MPI_SUCCESS || !holds(all, SCANS * size * BYTES, 0);
+    free(all);
+    return failed;
 }
 
 static long calls;

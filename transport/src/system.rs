@@ -6,6 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -90,6 +91,8 @@ pub(crate) fn edit_environment(edit: impl FnOnce(&mut Vec<*mut c_char>)) {
     unsafe extern "C" {
         static environ: AtomicPtr<*mut c_char>;
     }
+    /// So that a leak checker does not blame the program for the lists and their strings.
+    static KEPT: Mutex<Vec<AtomicPtr<*mut c_char>>> = Mutex::new(Vec::new());
     // SAFETY: `environ` is null or a list that ends with null, and POSIX lets a program replace it.
     // Whoever changes it otherwise has promised that no other thread reads it, as this one does.
     unsafe {
@@ -100,6 +103,8 @@ pub(crate) fn edit_environment(edit: impl FnOnce(&mut Vec<*mut c_char>)) {
         }
         edit(&mut variables);
         variables.push(ptr::null_mut());
-        environ.store(variables.leak().as_mut_ptr(), Ordering::Release);
+        let list = variables.leak().as_mut_ptr();
+        KEPT.lock().unwrap_or_else(PoisonError::into_inner).push(list.into());
+        environ.store(list, Ordering::Release);
     }
 }
