@@ -71,7 +71,8 @@ pub(crate) fn packets(input: &mut Input) -> bool {
             assert_eq!(encode(&mut victim, read), bytes);
         }
         if input.one_in(16) {
-            bytes = [&[kind::COMMONS, input.below(8) as u8], input.bytes(70)].concat();
+            let kind = input.pick(&[kind::COMMONS, kind::COMMONS, kind::BEAT, kind::LOSS]);
+            bytes = [&[kind, input.below(8) as u8], input.bytes(70)].concat();
             bytes.resize(72, 0);
         }
         input.damage(&mut bytes);
