@@ -80,6 +80,13 @@ fn a_program_may_use_up_its_descriptors() {
 }
 
 #[test]
+fn a_rank_that_cannot_open_its_peers_files_says_so() {
+    if let Some(config) = Config::OFI_SHM.newer() {
+        assert_names(&run(&config, "1 after no-descriptors 200"), "`ulimit -n`");
+    }
+}
+
+#[test]
 fn too_little_address_space_is_named() {
     // Beyond what the program has, from 625 KiB to 625 MiB, and from 16 KiB to 4 MiB.
     let with_room = |config: &Config, when, it: u64| {

@@ -93,7 +93,8 @@ impl Ofi {
     /// Fails if a rank of the job may be calling, and cannot be accepted.
     pub(super) fn look_for_callers(&mut self) -> Result<()> {
         let is_recent = |time: Instant| time.elapsed() < LOOK_EVERY;
-        if !self.endpoint.traits.has_sockets || self.signs.looked_at.is_some_and(is_recent) {
+        let Traits { has_sockets, file_bytes, .. } = self.endpoint.traits;
+        if !has_sockets && file_bytes == 0 || self.signs.looked_at.is_some_and(is_recent) {
             return Ok(());
         }
         self.signs.looked_at = Some(Instant::now());
@@ -101,7 +102,8 @@ impl Ofi {
             rank != self.rank && matches!(self.peers[rank].contact, Contact::NeverMade)
         };
         let fails = eventfd(0, EventfdFlags::CLOEXEC).err() == Some(Errno::MFILE)
-            && has_callers(&self.endpoint_name)
+            // A provider that must open its caller's file shows no sign of one.
+            && (!has_sockets || has_callers(&self.endpoint_name))
             && !allow_more_descriptors()
             // Whoever dials a stand-alone endpoint gives up in time.
             && self.links.is_none()
