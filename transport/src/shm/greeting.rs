@@ -100,7 +100,7 @@ unsafe fn attachments(header: &libc::msghdr) -> (Vec<OwnedFd>, Option<libc::ucre
         let mut next = libc::CMSG_FIRSTHDR(header);
         while let Some(part) = next.as_ref() {
             let data = libc::CMSG_DATA(next);
-            let len = part.cmsg_len as usize - libc::CMSG_LEN(0) as usize;
+            let len = part.cmsg_len - libc::CMSG_LEN(0) as usize;
             match part.cmsg_type {
                 libc::SCM_RIGHTS => {
                     let numbers = std::slice::from_raw_parts(data.cast::<i32>(), len / 4);
