@@ -54,6 +54,25 @@ pub(super) struct Race {
     pub(super) accesses: [(Actor, Shape, Moment); 2],
 }
 
+impl Span {
+    /// Whether all that races with `other`, which has the same label, races with this too.
+    fn covers(&self, other: &Self) -> bool {
+        self.end >= other.end
+            && (self.start.own.time < other.start.own.time || self.start.is(&other.start))
+    }
+}
+
+/// Adds `new` in its place, instead of those that it covers.
+fn keep(spans: &mut SmallVec<[Span; 1]>, new: Span) {
+    let later = spans.partition_point(|it| it.end <= new.end);
+    if spans.get(later).is_some_and(|it| it.covers(&new)) {
+        return;
+    }
+    let first = later - spans[..later].iter().rev().take_while(|it| new.covers(it)).count();
+    spans.drain(first..later);
+    spans.insert(first, new);
+}
+
 fn pair(a: Actor, b: Actor) -> [(usize, u32); 2] {
     let (a, b) = ((a.rank, a.site), (b.rank, b.site));
     [a.min(b), a.max(b)]
@@ -87,18 +106,11 @@ impl History {
                 }
                 false
             });
-            let spans = self.shelves[own].shapes.entry(shape);
-            // Whatever races with one that began later and ended no later races with this too.
-            while spans
-                .last()
-                .is_some_and(|it| it.start.own.time > start.own.time || it.start.is(start))
-            {
-                spans.pop();
-                self.len -= 1;
-            }
             let (round, thread) = (self.round, actor.thread);
-            spans.push(Span { start: start.clone(), end: end.time, round, thread });
-            self.len += 1;
+            let spans = self.shelves[own].shapes.entry(shape);
+            self.len -= spans.len();
+            keep(spans, Span { start: start.clone(), end: end.time, round, thread });
+            self.len += spans.len();
         };
         for &shape in shapes {
             if shape.count <= FEW_BLOCKS { shape.blocks().for_each(&mut add) } else { add(shape) }
@@ -224,5 +236,16 @@ mod tests {
             assert_eq!(put(0, thread, 2 * u64::from(thread)), (1, vec![]));
         }
         assert_eq!(put(1, 0, 1), (2, vec![10]));
+    }
+
+    #[test]
+    fn an_access_that_is_reported_late_displaces_no_newer_one() {
+        let mut spans = SmallVec::new();
+        for (time, end) in [(7, 8), (1, 2), (4, 5), (3, 6), (4, 4)] {
+            let start = Moment { own: Stamp { slot: Slot::new(0, 1), time }, ..Moment::default() };
+            keep(&mut spans, Span { start, end, round: 0, thread: 0 });
+        }
+        let kept = Vec::from_iter(spans.iter().map(|it| (it.start.own.time, it.end)));
+        assert_eq!(kept, [(1, 2), (3, 6), (7, 8)]);
     }
 }
