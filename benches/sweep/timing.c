@@ -53,17 +53,17 @@ void add_up(double *rates, int count, double began, double length, double margin
     uint32_t machine = 0;
     gethostname(host, sizeof host - 1);
     for (const char *letter = host; *letter; letter++) machine = 16777619u * (machine ^ (uint8_t)*letter);
-    double mine[2] = {length > 0 ? (double)machine : -1, began}, first = began, last = began;
+    double mine[2] = {length > 0 ? (double)machine : -1, began}, overlaps = 0, here = 0;
     double(*all)[2] = pages(ranks * sizeof *all);
     MPI_Allgather(mine, 2, MPI_DOUBLE, all, 2, MPI_DOUBLE, WORLD);
     for (int r = 0; r < ranks; r++) {
-        if (all[r][0] == mine[0] && all[r][1] < first) first = all[r][1];
-        if (all[r][0] == mine[0] && all[r][1] > last) last = all[r][1];
+        if (all[r][0] != mine[0]) continue;
+        const double apart = (all[r][1] > began ? all[r][1] - began : began - all[r][1]) - margin;
+        overlaps += apart <= 0 ? 1 : apart < length ? 1 - apart / length : 0;
+        here++;
     }
     free(all);
-    const double excess = last - first - margin;
-    if (excess > 0)
-        for (int i = 0; i < count; i++) rates[i] *= length / (length + excess);
+    for (int i = 0; i < count; i++) rates[i] *= overlaps / here;
     MPI_Allreduce(MPI_IN_PLACE, rates, count, MPI_DOUBLE, MPI_SUM, WORLD);
 }
 

@@ -2,13 +2,12 @@
 //!
 //! With more ranks than cores, those that leave a barrier first keep the others in it. Ranks that
 //! take turns like that each find a whole core's rate, and their sum is one that the job never had.
-//! So the ranks of a machine compare when they began, by its clock.
+//! So a rank's rate counts only as far as the machine's other ranks worked at the same time.
 
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::time::{Duration, SystemTime};
 
 use farside::{Comm, Op, Result};
-use itertools::Itertools;
 
 /// The machine of a rank that does not work.
 const NOWHERE: f64 = -1.0;
@@ -40,10 +39,12 @@ impl Stretch {
         world.all_reduce(rates, Op::Sum)
     }
 
-    /// How much it is of the time for which a machine works whose ranks have these `beginnings`.
+    /// What part of a machine's ranks, which have these `beginnings`, work during it on average.
     fn share(self, beginnings: impl Iterator<Item = f64>) -> f64 {
-        let (first, last) = beginnings.minmax().into_option().unwrap_or_default();
-        self.length / (self.length + (last - first - self.margin).max(0.0))
+        let apart = |began: f64| ((began - self.began).abs() - self.margin).max(0.0);
+        let overlaps = beginnings.map(|began| (1.0 - apart(began) / self.length).max(0.0));
+        let (sum, count) = overlaps.fold((0.0, 0.0), |(sum, count), it| (sum + it, count + 1.0));
+        sum / count
     }
 }
 
@@ -51,14 +52,23 @@ impl Stretch {
 mod tests {
     use super::*;
 
+    /// The job's rate, if each rank finds a rate of one.
+    fn cores_worth(margin: f64, beginnings: &[f64]) -> f64 {
+        let share =
+            |&began| Stretch { began, length: 6.0, margin }.share(beginnings.iter().copied());
+        beginnings.iter().map(share).sum()
+    }
+
     #[test]
     fn ranks_that_take_turns_have_the_rate_of_their_cores() {
-        let cores_worth = |margin, beginnings: &[f64]| {
-            let share =
-                Stretch { began: 0.0, length: 6.0, margin }.share(beginnings.iter().copied());
-            beginnings.len() as f64 * share
-        };
         assert_eq!(cores_worth(0.0, &[7.0, 7.0, 13.0, 13.0, 19.0, 19.0, 25.0, 25.0]), 2.0);
         assert_eq!(cores_worth(1.0, &[7.0, 7.5, 8.0]), 3.0);
+    }
+
+    #[test]
+    fn one_late_rank_costs_no_more_than_two_ranks_rate() {
+        let mut beginnings = [0.0; 64];
+        beginnings[9] = 100.0;
+        assert!((62.0..63.0).contains(&cores_worth(0.0, &beginnings)));
     }
 }
