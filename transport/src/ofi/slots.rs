@@ -155,10 +155,13 @@ impl Slots {
             .map(|(_, operation)| operation)
     }
 
-    /// Whether an operation in flight has a registration of its own.
+    /// Whether an operation in flight to a peer that `is_alive` has a registration of its own.
     #[cold]
-    pub(super) fn will_unpin(&self) -> bool {
-        self.operations.iter().any(|operation| operation.registration.is_some())
+    pub(super) fn will_unpin(&self, is_alive: impl Fn(Rank) -> bool) -> bool {
+        self.purposes.iter().zip(self.operations.iter()).any(|(purpose, operation)| {
+            operation.registration.is_some()
+                && matches!(*purpose, Purpose::Awaited(rank) if is_alive(rank))
+        })
     }
 
     pub(super) fn close_registrations(&mut self) {

@@ -42,19 +42,18 @@ fn tuning(ranks: usize) -> Vec<(&'static str, String)> {
         settings.push(("FI_MR_CACHE_MAX_COUNT", "0".into()));
     }
     let kernel = rustix::system::uname();
-    let is_set = |name| env::var_os(name).is_some();
-    let for_forks = fork_safety(&kernel.release().to_string_lossy(), is_set);
+    let for_forks = fork_safety(&kernel.release().to_string_lossy(), efa_has_huge_pages());
     settings.extend(for_forks.iter().map(|&name| (name, "1".into())));
     settings
 }
 
 /// The variables that keep pinned pages from a forked child, on a `kernel` that would share them.
 /// There the parent's next write moves it to a copy that the NIC does not see, and `efa` aborts.
-fn fork_safety(kernel: &str, is_set: impl Fn(&'static str) -> bool) -> &'static [&'static str] {
+fn fork_safety(kernel: &str, efa_has_huge_pages: bool) -> &'static [&'static str] {
     let numbers = kernel.split(|letter: char| !letter.is_ascii_digit());
     if numbers.map_while(|number| number.parse::<u32>().ok()).ge([5, 13]) {
         &[]
-    } else if is_set("FI_EFA_USE_HUGE_PAGE") || is_set("RDMAV_HUGEPAGES_SAFE") {
+    } else if efa_has_huge_pages {
         // `efa` refuses to have both.
         &["CXI_FORK_SAFE", "CXI_FORK_SAFE_HP"]
     } else {
@@ -62,10 +61,20 @@ fn fork_safety(kernel: &str, is_set: impl Fn(&'static str) -> bool) -> &'static 
     }
 }
 
+fn has_efa() -> bool {
+    Path::new("/sys/module/efa").exists()
+}
+
+fn efa_has_huge_pages() -> bool {
+    let wish = env::var("FI_EFA_USE_HUGE_PAGE").unwrap_or_default().to_ascii_lowercase();
+    let is_wanted = matches!(&*wish, "1" | "on" | "true" | "yes");
+    has_efa() && (is_wanted || env::var_os("RDMAV_HUGEPAGES_SAFE").is_some())
+}
+
 /// The cache's settings hold for all providers, and `cxi` and `efa` need theirs.
 fn has_only_verbs_devices() -> bool {
     let exists = |path| Path::new(path).exists();
-    exists("/sys/class/infiniband") && !exists("/sys/class/cxi") && !exists("/sys/module/efa")
+    exists("/sys/class/infiniband") && !exists("/sys/class/cxi") && !has_efa()
 }
 
 fn has_userfaultfd() -> bool {
@@ -128,8 +137,8 @@ mod tests {
     fn pinned_pages_are_kept_from_a_child_only_on_old_kernels() {
         let kernels =
             ["4.18.0-553.el8_10.x86_64", "5.3.18-150300.59", "5.13", "5.14.21", "6.1.0-9"];
-        assert_eq!(kernels.map(|kernel| fork_safety(kernel, |_| false).len()), [3, 3, 0, 0, 0]);
-        let with_huge_pages = fork_safety("5.4.0", |name| name == "FI_EFA_USE_HUGE_PAGE");
+        assert_eq!(kernels.map(|kernel| fork_safety(kernel, false).len()), [3, 3, 0, 0, 0]);
+        let with_huge_pages = fork_safety("5.4.0", true);
         assert!(!with_huge_pages.contains(&"RDMAV_FORK_SAFE"));
     }
 

@@ -132,7 +132,8 @@ impl Ofi {
                     Ok(posted) => posted,
                     // Operations in flight may be what keeps this process at its memlock limit.
                     Err(error)
-                        if error.kind() == ErrorKind::NoMemory && self.slots.will_unpin() =>
+                        if error.kind() == ErrorKind::NoMemory
+                            && self.slots.will_unpin(|rank| self.peers[rank].address.is_some()) =>
                     {
                         return self.activity.note(Ok(Posted::QueueFull));
                     }

@@ -215,7 +215,8 @@ tests! {
                     drop(pair);
                     libc::_exit(0);
                 }
-                assert_eq!(libc::waitpid(child, ptr::null_mut(), 0), child);
+                let mut status = -1;
+                assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
             }
             let ([first, second], start) = (&mut pair, Instant::now());
             assert_eq!(first.send(1, &[], Urgency::Quiet), Ok(Posted::Done));

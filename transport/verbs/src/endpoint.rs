@@ -44,6 +44,8 @@ pub(crate) struct Verbs {
 
     pub(crate) batch: Batch,
     pub(crate) news: VecDeque<News>,
+    /// Each time it wraps, a rank that never sleeps asks whether the adapter has failed.
+    pub(crate) idle_polls: u16,
     pub(crate) rank: Rank,
     pub(crate) secret: u64,
     pub(crate) name: String,
@@ -94,6 +96,7 @@ impl Verbs {
             connections: (0..identity.size).map(|_| None).collect(),
             calls: BTreeMap::new(),
             abandoned: Vec::new(),
+            idle_polls: 0,
             queues,
             inboxes,
             outbox,

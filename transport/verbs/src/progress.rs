@@ -4,6 +4,7 @@
 use std::ffi::c_int;
 use std::io;
 use std::mem::MaybeUninit;
+use std::os::fd::RawFd;
 use std::time::Duration;
 
 use farside_transport::{Error, ErrorKind, Event, Rank, Result, Sleep, Ticket};
@@ -39,8 +40,20 @@ impl Verbs {
                 Ok(Some(Event::Completed { ticket, outcome }))
             }
             Some(News::Failure(error)) => Err(error),
-            _ => Ok(None),
+            _ => {
+                self.idle_polls = self.idle_polls.wrapping_add(1);
+                if self.idle_polls == 0 {
+                    self.hear_adapter();
+                }
+                Ok(None)
+            }
         }
+    }
+
+    /// Notes a failure of the adapter's own. Otherwise returns the descriptor that announces one.
+    #[cold]
+    fn hear_adapter(&mut self) -> Option<RawFd> {
+        self.queues.take_events().inspect_err(|cause| self.lose_queue(cause)).ok()
     }
 
     /// Handles some completions, and returns how many.
@@ -197,9 +210,8 @@ impl Verbs {
 
     pub(crate) fn plan_sleep(&mut self, sleep: &mut Sleep) -> Result<()> {
         self.release_batch();
-        match self.queues.take_events() {
-            Ok(descriptor) => sleep.watch(descriptor),
-            Err(cause) => self.lose_queue(&cause),
+        if let Some(descriptor) = self.hear_adapter() {
+            sleep.watch(descriptor);
         }
         sleep.watch(self.queues.arm()?);
         // Earlier completions do not wake. One that gives no event may still have made room.

@@ -5,9 +5,8 @@
 use std::time::{Duration, Instant};
 
 use farside_transport::{
-    Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, Interest, LocalSpan, Post, Posted,
-    Region, Remote, RemoteSpan, Result, Scalar, Settings, Sleep, Ticket, Transport, Urgency,
-    conformance, memory,
+    Atomic, AtomicOp, Caps, Error, ErrorKind, Event, Identity, LocalSpan, Post, Posted, Region,
+    Remote, RemoteSpan, Result, Scalar, Settings, Ticket, Transport, Urgency, conformance, memory,
 };
 use memmap2::{MmapMut, MmapOptions};
 
@@ -340,7 +339,8 @@ fn a_queue_that_the_adapter_has_given_up_is_an_error() {
     let mut watch = || -> Result<()> {
         while start.elapsed() < PATIENCE {
             std::thread::sleep(Duration::from_millis(200));
-            target.arm(Interest::Everything, &mut Sleep::default())?;
+            // As if it had polled for long.
+            target.idle_polls = u16::MAX;
             while target.poll(&mut [])?.is_some() {}
         }
         Ok(())
