@@ -1,4 +1,5 @@
-//! Long, crowded and large jobs. The ignored tests are the full forms, which `scripts/soak` runs.
+//! Long, crowded and large jobs. The ignored tests are the full forms, which `scripts/soak` runs: one
+//! at a time, and with `TEST_LONG=1` for its longer time limit.
 
 use farside_tests::{Config, Run, c_program};
 
@@ -20,8 +21,10 @@ fn threads_mix_all_operations_without_a_wrong_value() {
 fn windows_and_other_objects_leave_nothing_behind() {
     run(&Config::SHM, 2, "churn", &["3000"]);
     run(&Config::OFI_TCP, 2, "churn", &["1000"]);
-    let leaky = Config::SHM.job(1, c_program("churn")).args(["1000", "leak"]).run();
-    leaky.failure(1, "the footprint: has grown");
+    for (leak, turns) in [("heap", 2000), ("descriptors", 10), ("mappings", 10), ("shared", 1000)] {
+        let leaky = Config::SHM.job(1, c_program("churn")).args([&turns.to_string(), leak]).run();
+        leaky.failure(1, &format!("{leak}: more than before"));
+    }
 }
 
 #[test]

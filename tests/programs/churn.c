@@ -1,5 +1,6 @@
-/* churn COUNT [leak]: makes, uses and frees so many windows, and as many of MPI's other objects. The
- * process must end up holding no more than after the first tenth, which `leak` makes it do. */
+/* churn COUNT [LEAK]: makes, uses and frees so many windows, and as many of MPI's other objects. The
+ * process must end up holding no more than after the first tenth. LEAK, to show that this can fail,
+ * is `heap`, `descriptors`, `mappings` or `shared`. */
 #include "footprint.h"
 #include "windows.h"
 
@@ -17,7 +18,9 @@ static void use_a_window(int turn) {
         OK(MPI_Win_unlock(right, w.win));
         OK(MPI_Barrier(MPI_COMM_WORLD));
     }
+    OK(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, w.win));
     for (int i = 0; i < INTS; i++) CHECK(w.memory[i] == (i == turn % INTS ? turn + left : 0));
+    OK(MPI_Win_unlock(rank, w.win));
     close_window(&w);
 }
 
@@ -26,7 +29,7 @@ static void add(void *from, void *to, int *count, MPI_Datatype *type) {
     for (int i = 0; i < *count; i++) ((int *)to)[i] += ((int *)from)[i];
 }
 
-static void use_other_objects(int turn, int leaks) {
+static void use_other_objects(int turn) {
     MPI_Comm comm;
     MPI_Group group;
     MPI_Info info;
@@ -60,18 +63,32 @@ static void use_other_objects(int turn, int leaks) {
     OK(MPI_Comm_free_keyval(&key));
     OK(MPI_Group_free(&group));
     OK(MPI_Comm_free(&comm));
-    if (!leaks) OK(MPI_Info_free(&info));
+    OK(MPI_Info_free(&info));
+}
+
+static void leak(const char *what) {
+    MPI_Info info;
+    char *memory;
+    if (!strcmp(what, "heap")) OK(MPI_Info_create(&info));
+    if (!strcmp(what, "descriptors")) CHECK(fopen("/dev/null", "r"));
+    if (!strcmp(what, "mappings")) OK(MPI_Alloc_mem(1 << 20, MPI_INFO_NULL, &memory));
+    if (!strcmp(what, "shared")) {
+        OK(MPI_Alloc_mem(512, MPI_INFO_NULL, &memory));
+        *memory = 1;
+    }
 }
 
 int main(int argc, char **argv) {
     CHECK(argc > 1);
     int count = atoi(argv[1]);
     Footprint early = {0};
+    use_small_pages();
     join(MPI_THREAD_SINGLE);
     for (int turn = 0; turn < count; turn++) {
         if (turn == count / 10) early = footprint();
         use_a_window(turn);
-        use_other_objects(turn, argc > 2);
+        use_other_objects(turn);
+        if (argc > 2) leak(argv[2]);
     }
     check_flat(early, (Footprint){.mappings = 2, .heap = 64, .resident = 1024, .shared = 256});
     if (rank == 0) print_footprint("early", early), print_footprint("at the end", footprint());

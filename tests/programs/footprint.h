@@ -7,6 +7,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 
 typedef struct {
@@ -14,6 +15,11 @@ typedef struct {
     /* In KiB: what malloc has handed out, resident pages, and the pages of its memfds. */
     long heap, resident, shared;
 } Footprint;
+
+/* Otherwise resident memory may jump by 2 MiB at any time. */
+static inline void use_small_pages(void) {
+    CHECK(!prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0));
+}
 
 static inline Footprint footprint(void) {
     struct mallinfo2 heap = mallinfo2();
@@ -48,14 +54,12 @@ static inline void print_footprint(const char *when, Footprint held) {
 /* Fails if the process holds more than it did `before`, by more than `slack`. */
 static inline void check_flat(Footprint before, Footprint slack) {
     Footprint now = footprint();
-    if (now.descriptors > before.descriptors + slack.descriptors ||
-        now.mappings > before.mappings + slack.mappings || now.heap > before.heap + slack.heap ||
-        now.resident > before.resident + slack.resident ||
-        now.shared > before.shared + slack.shared) {
-        print_footprint("before", before);
-        print_footprint("after", now);
-        fail(__FILE__, __LINE__, "the footprint", "has grown");
+#define FLAT(what)                                                                                 \
+    if (now.what > before.what + slack.what) {                                                     \
+        print_footprint("before", before), print_footprint("after", now);                          \
+        fail(__FILE__, __LINE__, #what, "more than before");                                       \
     }
+    FLAT(descriptors) FLAT(mappings) FLAT(shared) FLAT(heap) FLAT(resident)
 }
 
 #endif

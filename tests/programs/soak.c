@@ -61,7 +61,9 @@ static Words open_words(MPI_Comm comm, int flavor, MPI_Aint count, MPI_Info info
         OK(MPI_Get_address(w.memory, &mine));
         OK(MPI_Allgather(&mine, 1, MPI_AINT, w.starts, 1, MPI_AINT, comm));
     }
+    OK(MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, w.win));
     memset(w.memory, 0, 8 * count);
+    OK(MPI_Win_unlock(rank, w.win));
     OK(MPI_Barrier(comm));
     return w;
 }
@@ -142,7 +144,7 @@ static void access_a_slot(Worker *me) {
     me->operations++;
 }
 
-/* Each rank adds to its right neighbour by a put after a get, in each kind of epoch. */
+/* A window of any kind, with an epoch of each kind. */
 static void use_a_brief_window(Worker *me) {
     Words w = open_words(me->comm, FLAVORS[draw(&me->common) % 3], draw_count(&me->common, 1 << 15),
                          MPI_INFO_NULL);
@@ -175,7 +177,9 @@ static void use_a_brief_window(Worker *me) {
     OK(MPI_Put(&value, 1, WORD, home, w.starts[home], 1, WORD, w.win));
     OK(MPI_Win_unlock(home, w.win));
     OK(MPI_Barrier(me->comm));
+    OK(MPI_Win_lock(MPI_LOCK_SHARED, rank, 0, w.win));
     CHECK(w.memory[0] == (rank == home ? (uint64_t)size : 0));
+    OK(MPI_Win_unlock(rank, w.win));
     close_words(&w);
 }
 
@@ -242,6 +246,7 @@ int main(int argc, char **argv) {
     phase_seconds = atof(argv[1]) / PHASES, threads = atoi(argv[2]);
     CHECK(0 < threads && threads <= MOST_THREADS);
     uint64_t seed = strtoull(argv[3], NULL, 0);
+    use_small_pages();
     join(MPI_THREAD_MULTIPLE);
     slot = (1 << 17) / (size * threads);
     if (slot > MOST_MESSAGE) slot = MOST_MESSAGE;
