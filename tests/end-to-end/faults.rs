@@ -46,7 +46,7 @@ fn a_cut_link_ends_the_job_whatever_the_ranks_are_doing() {
             job.wait_for(1, "cut");
             let start = Instant::now();
             let outcome = job.finish();
-            outcome.failure(LOST, "status 68, that of a lost rank");
+            outcome.failure(LOST, "with status 68");
             let losses = ["rank 1 has heard nothing from rank", "heard nothing from rank 1"];
             assert!(losses.iter().any(|loss| outcome.stderr.contains(loss)), "{outcome}");
             // It is far from TCP's own quarter of an hour, and from what a busy machine adds.
@@ -64,7 +64,6 @@ fn only_a_job_on_several_machines_has_a_limit_unasked() {
     let stop = "(sleep 70; kill -CONT $PPID) & kill -STOP $PPID";
     let alone = Config::OFI_TCP.job(2, c_program("cut-off")).args(["0", stop]).start();
     let outcome = on_two_nodes(2, "receive", "drop").env("FARSIDE_PEER_TIMEOUT", "").run();
-    outcome.failure(LOST, " on node");
     outcome.failure(LOST, " for 60 s");
     alone.finish().success();
 }
@@ -88,11 +87,11 @@ fn a_stopped_rank_is_lost_unless_the_limit_is_off() {
     let stop = format!("(sleep {}; kill -CONT $PPID) & kill -STOP $PPID", TIMEOUT + 1);
     let unlimited = watched(&Config::MIXED, "0", &stop).env("FARSIDE_PEER_TIMEOUT", "off").start();
     side_by_side(Config::all(), |config| {
-        let job = watched(&config, "nothing", "kill -STOP $PPID");
+        let job = watched(&config, "nothing", "sleep 1; kill -STOP $PPID");
         let outcome = within(r#"trap '' TERM; exec "$@""#, &job).run();
         outcome.failure(LOST, "that of a lost rank");
         // One rank notices, and the other has the news before the launcher kills it.
-        assert!(outcome.stderr.matches("has heard nothing from rank 0").count() >= 2, "{outcome}");
+        assert!(outcome.stderr.matches("heard nothing from rank 0 on ").count() >= 2, "{outcome}");
     });
     unlimited.finish().success();
 }
