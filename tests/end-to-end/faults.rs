@@ -56,6 +56,13 @@ fn a_cut_link_ends_the_job_whatever_the_ranks_are_doing() {
 }
 
 #[test]
+fn a_link_that_is_full_for_twice_the_limit_is_not_lost() {
+    if has_veth() {
+        on_two_nodes(2, "flood", "slow").run().success();
+    }
+}
+
+#[test]
 #[ignore = "it takes more than a minute"]
 fn only_a_job_on_several_machines_has_a_limit_unasked() {
     if !has_veth() {
@@ -63,9 +70,13 @@ fn only_a_job_on_several_machines_has_a_limit_unasked() {
     }
     let stop = "(sleep 70; kill -CONT $PPID) & kill -STOP $PPID";
     let alone = Config::OFI_TCP.job(2, c_program("cut-off")).args(["0", stop]).start();
+    let mut unlimited = script("two-nodes");
+    unlimited.arg(built("farside")).arg("2").arg(c_program("cut-off")).args(["0", stop]);
+    let unlimited = unlimited.env("FARSIDE_PEER_TIMEOUT", "off").start();
     let outcome = on_two_nodes(2, "receive", "drop").env("FARSIDE_PEER_TIMEOUT", "").run();
     outcome.failure(LOST, " for 60 s");
     alone.finish().success();
+    unlimited.finish().success();
 }
 
 /// `cut-off.c` on one machine, with a limit. Rank 0 runs `command`.
@@ -83,9 +94,7 @@ fn a_rank_that_computes_is_not_lost() {
 }
 
 #[test]
-fn a_stopped_rank_is_lost_unless_the_limit_is_off() {
-    let stop = format!("(sleep {}; kill -CONT $PPID) & kill -STOP $PPID", TIMEOUT + 1);
-    let unlimited = watched(&Config::MIXED, "0", &stop).env("FARSIDE_PEER_TIMEOUT", "off").start();
+fn a_stopped_rank_is_lost() {
     side_by_side(Config::all(), |config| {
         let job = watched(&config, "nothing", "sleep 1; kill -STOP $PPID");
         let outcome = within(r#"trap '' TERM; exec "$@""#, &job).run();
@@ -93,7 +102,6 @@ fn a_stopped_rank_is_lost_unless_the_limit_is_off() {
         // One rank notices, and the other has the news before the launcher kills it.
         assert!(outcome.stderr.matches("heard nothing from rank 0 on ").count() >= 2, "{outcome}");
     });
-    unlimited.finish().success();
 }
 
 #[test]

@@ -150,8 +150,10 @@ impl Job {
                 ));
             }
         }
-        // A vendor's library looks after its own links.
-        if !identity.one_host && settings.backend != Some(Backend::Mpi) {
+        // A vendor's library looks after its own links. The race checker silences its rank while a
+        // report waits for whoever reads the output.
+        if !identity.one_host && settings.backend != Some(Backend::Mpi) && settings.check.is_none()
+        {
             settings.peer_timeout.get_or_insert(PEER_TIMEOUT);
         }
         let nodes = cards.iter().enumerate().map(|(peer, card)| (card.host, settings.group(peer)));

@@ -22,6 +22,8 @@ const LOST: i32 = 68;
 /// Silence is counted in the listener's own beats, so time in which the whole job was suspended
 /// does not count.
 const BEATS_PER_TIMEOUT: u32 = 10;
+/// The most events that this thread handles in search of a beat.
+const STEPS_PER_BEAT: u32 = 256;
 /// How long the news of a loss may take to leave this rank.
 const NEWS_PATIENCE: Duration = Duration::from_millis(100);
 /// How long the launcher, which may be out of reach, has to take this rank's last words.
@@ -63,10 +65,13 @@ impl Pulse {
     /// Starts listening to the first rank of `neighbours`, and beating for the second.
     pub(super) fn start(
         shared: Arc<Shared>,
-        engine: &Engine,
+        engine: &mut Engine,
         (before, next): (Rank, Rank),
         timeout: Duration,
     ) -> Result<Self> {
+        // Beats to `next` wait behind our puts, and those from `before` behind what we get.
+        engine.link.keep_responsive(next);
+        engine.link.keep_responsive(before);
         let alarm = engine.heard.alarm.clone();
         let watch = Watch { shared: shared.clone(), alarm: alarm.clone(), before, next, timeout };
         Ok(Self {
@@ -95,6 +100,8 @@ impl Watch {
         let own_host = rustix::system::uname().nodename().to_bytes().to_vec();
         let (mut host, mut missed) = (None, 0);
         let mut state = self.shared.lock();
+        // The connection is made now, and not while the program may be reopening a standard stream.
+        self.send(&mut state, kind::BEAT, &own_host);
         let news = loop {
             if state.pulse.is_none() {
                 return;
@@ -105,7 +112,7 @@ impl Watch {
             if !self.alarm.wait_for(&mut state, self.timeout / BEATS_PER_TIMEOUT).timed_out() {
                 continue;
             }
-            match state.engine().ok().and_then(|engine| engine.heard.beat.take()) {
+            match self.take_beat(&mut state) {
                 None => missed += 1,
                 beat => (host, missed) = (beat, 0),
             }
@@ -115,6 +122,16 @@ impl Watch {
             self.send(&mut state, kind::BEAT, &own_host);
         };
         self.end_job(state, &news);
+    }
+
+    /// The helper leaves the polling to a thread of the program's, which a signal handler may hold up.
+    fn take_beat(&self, state: &mut State) -> Option<String> {
+        for _ in 0..STEPS_PER_BEAT {
+            if state.engine().ok()?.heard.beat.is_some() || self.shared.step(state) != Ok(true) {
+                break;
+            }
+        }
+        state.engine().ok()?.heard.beat.take()
     }
 
     fn send(&self, state: &mut State, kind: u8, text: &[u8]) {

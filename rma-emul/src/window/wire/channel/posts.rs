@@ -145,7 +145,7 @@ impl Channel {
             if direction == Direction::Put && self.try_put(link, local, remote, offset) {
                 return;
             }
-            if local.len > link.caps(self.peer).max_transfer
+            if !link.is_one_post(self.peer, local.len)
                 || self.try_transfer(link, window, direction, local, remote, offset)
                     == Posted::QueueFull
             {

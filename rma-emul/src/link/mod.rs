@@ -2,12 +2,15 @@
 //! for each peer, as soon as there is room.
 #![allow(unsafe_code)]
 
+mod meter;
+
 use std::collections::{BTreeMap, VecDeque};
 
 pub(crate) use farside_transport::Direction;
 use farside_transport::{
     Atomic, Caps, Event, LocalSpan, Post, Posted, Rank, Remote, Ticket, Transport, Urgency,
 };
+use meter::Meter;
 use slab::Slab;
 
 use crate::engine::Owner;
@@ -43,6 +46,8 @@ struct Unfinished {
     owner: Owner,
     parts: usize,
     outcome: Result<()>,
+    /// The peer whose meter each part passes, and the bytes that it counts for.
+    metered: Option<(Rank, usize)>,
 }
 
 pub(crate) struct Link {
@@ -51,6 +56,10 @@ pub(crate) struct Link {
     caps: Vec<Caps>,
     /// Has an entry only for a peer that is congested.
     backlogs: BTreeMap<Rank, VecDeque<Queued>>,
+    /// Transfers and flushes for these peers pass a meter first.
+    meters: BTreeMap<Rank, Meter<(Operation, Ticket)>>,
+    /// Some meter may let more pass.
+    is_refunded: bool,
     to_self: VecDeque<Vec<u8>>,
     unfinished: Slab<Unfinished>,
     finished: VecDeque<(Owner, Result<()>)>,
@@ -65,6 +74,8 @@ impl Link {
             transport,
             rank,
             backlogs: BTreeMap::new(),
+            meters: BTreeMap::new(),
+            is_refunded: false,
             to_self: VecDeque::new(),
             unfinished: Slab::new(),
             finished: VecDeque::new(),
@@ -77,6 +88,22 @@ impl Link {
         for caps in &mut self.caps {
             (caps.pack_below, caps.reaches_registered, caps.offloaded) = (usize::MAX, false, false);
         }
+    }
+
+    /// Keeps transfers to and from `peer` from delaying messages for long. That takes a network like
+    /// TCP, which may be slow and carries both in one stream.
+    pub(crate) fn keep_responsive(&mut self, peer: Rank) {
+        let caps = &mut self.caps[peer];
+        if caps.pack_below > 1 && !caps.offloaded && !caps.maps_memory {
+            caps.max_transfer = caps.max_transfer.min(meter::PART);
+            self.meters.insert(peer, Meter::new());
+        }
+    }
+
+    /// Whether a transfer of `len` bytes may take a short cut to the transport.
+    #[inline]
+    pub(crate) fn is_one_post(&self, peer: Rank, len: usize) -> bool {
+        len <= self.caps[peer].max_transfer && !self.meters.contains_key(&peer)
     }
 
     /// The number of ranks in the job.
@@ -104,7 +131,8 @@ impl Link {
     /// Whether something here moves only if this rank polls, though nothing may wake it.
     #[inline]
     pub(crate) fn needs_polling(&self) -> bool {
-        !(self.backlogs.is_empty() && self.to_self.is_empty() && self.finished.is_empty())
+        self.is_refunded
+            || !(self.backlogs.is_empty() && self.to_self.is_empty() && self.finished.is_empty())
     }
 
     /// Whether the transport may still touch a caller's buffer.
@@ -144,7 +172,10 @@ impl Link {
     ) {
         let step = self.caps[remote.peer()].max_transfer;
         let parts = local.len.div_ceil(step).max(1);
-        let ticket = self.expect(owner, parts);
+        let (ticket, bytes) = (self.expect(owner, parts), step.min(local.len));
+        if self.meters.contains_key(&remote.peer()) {
+            self.unfinished[ticket.0 as usize].metered = Some((remote.peer(), bytes));
+        }
         for start in (0..parts).map(|part| part * step) {
             let local = LocalSpan::new(local.base.wrapping_add(start), step.min(local.len - start));
             let part = Operation::Transfer {
@@ -153,7 +184,7 @@ impl Link {
                 remote: remote.clone(),
                 offset: offset + start,
             };
-            self.post(remote.peer(), part, ticket);
+            self.post_metered(remote.peer(), bytes, part, ticket);
         }
     }
 
@@ -207,7 +238,7 @@ impl Link {
     /// Tells `owner` when all transfers and atomics for `peer` so far are visible there.
     pub(crate) fn flush(&mut self, peer: Rank, owner: Owner) {
         let ticket = self.expect(owner, 1);
-        self.post(peer, Operation::Flush, ticket);
+        self.post_metered(peer, 0, Operation::Flush, ticket);
     }
 
     /// Moves things along, and returns the next thing to handle.
@@ -239,6 +270,10 @@ impl Link {
     }
 
     fn poll_queues(&mut self, inbox: &mut [u8]) -> Option<Incoming> {
+        if std::mem::take(&mut self.is_refunded) {
+            self.drain_meters();
+            return Some(Incoming::Progress);
+        }
         if let Some((owner, outcome)) = self.finished.pop_front() {
             return Some(Incoming::Finished(owner, outcome));
         }
@@ -280,7 +315,26 @@ impl Link {
     }
 
     fn expect(&mut self, owner: Owner, parts: usize) -> Ticket {
-        Ticket(self.unfinished.insert(Unfinished { owner, parts, outcome: Ok(()) }) as u64)
+        let unfinished = Unfinished { owner, parts, outcome: Ok(()), metered: None };
+        Ticket(self.unfinished.insert(unfinished) as u64)
+    }
+
+    fn post_metered(&mut self, peer: Rank, bytes: usize, operation: Operation, ticket: Ticket) {
+        match self.meters.get_mut(&peer) {
+            Some(meter) => {
+                meter.push(bytes, (operation, ticket));
+                self.drain_meters();
+            }
+            None => self.post(peer, operation, ticket),
+        }
+    }
+
+    fn drain_meters(&mut self) {
+        while let Some((peer, (operation, ticket))) =
+            self.meters.iter_mut().find_map(|(&peer, meter)| Some((peer, meter.pop()?)))
+        {
+            self.post(peer, operation, ticket);
+        }
     }
 
     fn post(&mut self, peer: Rank, operation: Operation, ticket: Ticket) {
@@ -323,6 +377,10 @@ impl Link {
         let unfinished = &mut self.unfinished[index];
         if unfinished.outcome.is_ok() {
             unfinished.outcome = outcome;
+        }
+        if let Some((peer, bytes)) = unfinished.metered {
+            self.meters.entry(peer).and_modify(|meter| meter.refund(bytes));
+            self.is_refunded = true;
         }
         unfinished.parts -= 1;
         if unfinished.parts == 0 {
