@@ -5,8 +5,7 @@
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
-use rustix::event::{EventfdFlags, eventfd};
-use rustix::io::Errno;
+use rustix::io::{Errno, fcntl_dupfd_cloexec};
 use rustix::process::{Resource, getrlimit};
 
 use super::Ofi;
@@ -101,7 +100,7 @@ impl Ofi {
         let may_call = |rank: usize| {
             rank != self.rank && matches!(self.peers[rank].contact, Contact::NeverMade)
         };
-        let fails = eventfd(0, EventfdFlags::CLOEXEC).err() == Some(Errno::MFILE)
+        let fails = is_out_of_descriptors()
             // A provider that must open its caller's file shows no sign of one.
             && (!has_sockets || has_callers(&self.endpoint_name))
             && !allow_more_descriptors()
@@ -111,6 +110,11 @@ impl Ofi {
             && self.signs.cannot_accept.outlasts_patience();
         if fails { Err(Error::os("accept a connection", Errno::MFILE)) } else { Ok(()) }
     }
+}
+
+/// It never takes the number of a standard stream, which the program may be about to reopen.
+fn is_out_of_descriptors() -> bool {
+    fcntl_dupfd_cloexec(std::io::stderr(), 3).err() == Some(Errno::MFILE)
 }
 
 /// Whether connections wait at this process's socket that listens at `address`. libfabric does not

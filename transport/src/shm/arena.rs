@@ -14,7 +14,7 @@ use rustix::param::page_size;
 use rustix::process::{Resource, getrlimit};
 
 use crate::system::check_room;
-use crate::{Error, LocalSpan, Result};
+use crate::{Error, ErrorKind, LocalSpan, Result};
 
 pub(super) struct Arena {
     file: OwnedFd,
@@ -51,6 +51,7 @@ impl Arena {
     pub(super) fn extend(&mut self, len: usize) -> Result<u64> {
         let cannot = |why| Error::os(format_args!("allocate {len} bytes of shared memory"), why);
         let pages = whole_pages(len);
+        check_is_arena(self.file())?;
         // Passing this limit would raise a signal, not an error.
         let limit = getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
         let offset = if self.len + pages <= limit {
@@ -114,13 +115,10 @@ impl Arena {
         }
     }
 
-    fn punch(&self, offset: u64, len: u64) -> Result<(), Errno> {
-        fs::fallocate(
-            &self.file,
-            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
-            offset,
-            len,
-        )
+    fn punch(&self, offset: u64, len: u64) -> Result<()> {
+        check_is_arena(self.file())?;
+        let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        fs::fallocate(&self.file, mode, offset, len).map_err(|why| Error::os("free memory", why))
     }
 
     /// The offset of `memory`, if all of it lies in one allocation.
@@ -132,12 +130,23 @@ impl Arena {
     }
 }
 
+/// A program that closes every descriptor may since have opened a file of its own under this number.
+fn check_is_arena(file: BorrowedFd) -> Result<()> {
+    if fs::fcntl_get_seals(file).is_ok_and(|seals| seals.contains(SealFlags::SHRINK)) {
+        return Ok(());
+    }
+    let number = file.as_raw_fd();
+    let why = format_args!("the program has closed descriptor {number}, which is Farside's");
+    Err(Error::new(ErrorKind::Failed, why))
+}
+
 fn whole_pages(len: usize) -> u64 {
     len.next_multiple_of(page_size()) as u64
 }
 
 /// Maps part of an arena. The offset need not be aligned.
 pub(super) fn map(file: BorrowedFd, offset: u64, len: usize) -> Result<MmapRaw> {
+    check_is_arena(file)?;
     MmapOptions::new()
         .offset(offset)
         .len(len)
@@ -148,6 +157,20 @@ pub(super) fn map(file: BorrowedFd, offset: u64, len: usize) -> Result<MmapRaw> 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_file_that_has_taken_the_descriptor_is_left_alone() {
+        let (mut arena, page) = (Arena::new().unwrap(), page_size());
+        let (memory, _) = arena.allocate(page).unwrap();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "the program's").unwrap();
+        rustix::io::dup2(&file, &mut arena.file).unwrap();
+        arena.free(memory.base);
+        for error in [arena.allocate(page).unwrap_err(), map(arena.file(), 0, page).unwrap_err()] {
+            assert!(error.to_string().contains("the program has closed descriptor"), "{error}");
+        }
+        assert_eq!(std::fs::read(file).unwrap(), b"the program's");
+    }
 
     #[test]
     fn holes_are_filled_without_overlap_and_join_up_again() {

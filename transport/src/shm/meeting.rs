@@ -1,6 +1,6 @@
 //! How the ranks of a job on one machine hand one another their arenas, at start-up.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 
@@ -62,19 +62,21 @@ impl Shm {
         mut done: impl FnMut(&mut Self) -> Result<bool>,
     ) -> Result<()> {
         const PAUSE: Timespec = Timespec { tv_sec: 0, tv_nsec: 1_000_000 };
-        let start = Instant::now();
+        // Time in which the job is suspended does not count.
+        let mut waited = Duration::ZERO;
         loop {
             self.read_socket()?;
             if done(self)? {
                 return Ok(());
             }
-            if start.elapsed() > CONNECT_LIMIT {
+            if waited > CONNECT_LIMIT {
                 let why = format_args!("rank {peer} did not connect within {CONNECT_LIMIT:?}");
                 return Err(Error::new(ErrorKind::Failed, why));
             }
             let readable = PollFd::from_borrowed_fd(self.socket.descriptor(), PollFlags::IN);
             // Waking early, for whatever reason, is harmless.
             let _ = rustix::event::poll(&mut [readable], Some(&PAUSE));
+            waited += Duration::from_nanos(PAUSE.tv_nsec as u64);
         }
     }
 }
