@@ -1,7 +1,6 @@
 #![allow(unsafe_code)]
 
 use std::slice;
-use std::sync::atomic::{Ordering, fence};
 
 use bytemuck::Pod;
 use farside_rma::datatype::{Buffer, Datatype, Element};
@@ -135,8 +134,7 @@ impl<'e, T: Pod, I: Index<T>> Target<'e, T, I> {
         // SAFETY: `into` is borrowed until the operation is locally complete, and any bytes are a `T`.
         unsafe {
             if raw.try_get(origin.base, origin.count, self.rank, at.disp()) {
-                // On Arm a later access could overtake the get, which is complete on return.
-                fence(Ordering::Acquire);
+                memory::finish_loads();
                 return Ok(());
             }
             let _call = self.calling("Target::get");

@@ -1,7 +1,6 @@
 //! Waiting for operations to complete.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed};
-use std::sync::atomic::fence;
+use std::sync::atomic::Ordering::Relaxed;
 
 use farside_transport::memory;
 use smallvec::SmallVec;
@@ -34,12 +33,6 @@ pub(super) enum Completion {
     Closing,
     /// And so are the signals and unlocks, which nothing else waits for.
     Everything,
-}
-
-/// Completes this thread's gets from mapped memory, which on Arm a later access could overtake.
-#[inline(always)]
-fn finish_loads() {
-    fence(Acquire);
 }
 
 impl Window {
@@ -81,7 +74,7 @@ impl Window {
     /// epoch. `MPI_Rput` and its kin are their operation and then this.
     pub fn request(&self, rank: usize) -> Result<Request> {
         self.check_rank(rank)?;
-        finish_loads();
+        memory::finish_loads();
         let route = self.route_with_work(rank);
         if route.is_none() && !self.is_intercepted {
             return Ok(Request::done());
@@ -111,7 +104,7 @@ impl Window {
     #[inline]
     pub fn finish_local(&self, rank: usize) -> Result<()> {
         self.check_rank(rank)?;
-        finish_loads();
+        memory::finish_loads();
         let route = self.route_with_work(rank);
         let settled = route.map_or(Ok(()), |route| self.settle(route, Completion::Local));
         self.finish_intercepted(Some(rank), Completion::Local).and(settled)

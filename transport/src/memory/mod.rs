@@ -112,6 +112,12 @@ pub fn full_fence() {
     arch::full_fence();
 }
 
+/// Completes this thread's copies from a peer's memory, which on Arm a later access could overtake.
+#[inline(always)]
+pub fn finish_loads() {
+    std::sync::atomic::fence(std::sync::atomic::Ordering::Acquire);
+}
+
 /// Reads a value of 4 or 8 bytes into the low bits of a word.
 ///
 /// # Safety

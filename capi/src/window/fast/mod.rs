@@ -77,6 +77,7 @@ macro_rules! requested {
             unsafe {
                 let request = request.as_mut()?;
                 $operation($($argument),*)?;
+                farside_transport::memory::finish_loads();
                 *request = request::COMPLETE;
             }
             Some(())
