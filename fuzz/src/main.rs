@@ -4,7 +4,7 @@
 #[allow(dead_code)]
 #[path = "../../cli/src/run/pmi.rs"]
 mod pmi;
-#[path = "../../cli/src/run/pmi_fuzz.rs"]
+#[path = "../../cli/src/run/fuzz.rs"]
 mod pmi_fuzz;
 
 use std::alloc::{GlobalAlloc, Layout, System};

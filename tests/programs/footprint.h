@@ -12,7 +12,7 @@
 
 typedef struct {
     long descriptors, mappings;
-    /* In KiB: what malloc has handed out, resident pages, and the pages of its memfds. */
+    /* In KiB: what malloc has handed out, resident pages, and the pages of its largest memfd. */
     long heap, resident, shared;
 } Footprint;
 
@@ -30,8 +30,8 @@ static inline Footprint footprint(void) {
     for (struct dirent *entry; (entry = readdir(descriptors)); held.descriptors++) {
         struct stat file;
         if (!fstatat(dirfd(descriptors), entry->d_name, &file, 0) && S_ISREG(file.st_mode) &&
-            file.st_nlink == 0)
-            held.shared += file.st_blocks / 2;
+            file.st_nlink == 0 && file.st_blocks / 2 > held.shared)
+            held.shared = file.st_blocks / 2;
     }
     closedir(descriptors);
 

@@ -278,7 +278,7 @@ int main(int argc, char **argv) {
         audit(workers);
         if (phase == PHASES / 3) early = footprint();
     }
-    check_flat(early, (Footprint){.mappings = 32, .heap = 2048, .resident = 16384, .shared = 16384});
+    check_flat(early, (Footprint){.mappings = 32, .heap = 2048, .resident = 16384, .shared = 4096});
     if (rank == 0) print_footprint("early", early), print_footprint("at the end", footprint());
 
     long operations = 0;

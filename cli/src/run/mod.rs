@@ -2,12 +2,12 @@
 
 mod failure;
 mod front;
+#[cfg(test)]
+mod fuzz;
 mod leftovers;
 mod os;
 mod output;
 mod pmi;
-#[cfg(test)]
-mod pmi_fuzz;
 mod ranks;
 mod relays;
 mod spawn;

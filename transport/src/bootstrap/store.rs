@@ -149,6 +149,15 @@ mod tests {
 
     use super::*;
 
+    #[test]
+    fn a_bundle_is_believed_only_as_far_as_lz4_can_expand() {
+        let zeros = vec![vec![0; 1 << 20]];
+        assert_eq!(unbundle(&bundle(&zeros)), Some(zeros));
+        let mut boastful = bundle(&[vec![1]]);
+        boastful[..4].copy_from_slice(&u32::MAX.to_le_bytes());
+        assert_eq!(unbundle(&boastful), None);
+    }
+
     /// One rank's view of a store that shows nothing before the fence.
     struct Client<'a> {
         published: &'a Mutex<HashMap<String, String>>,

@@ -163,3 +163,19 @@ fn bad_orders_and_answers_write_only_what_they_name() {
     farside_transport::fuzz::seeded(5000, orders);
     farside_transport::fuzz::seeded(2000, answers);
 }
+
+#[test]
+fn orders_that_would_keep_a_target_busy_are_refused() {
+    let no_bytes = Order::new(Action::Get, 0, Run { count: 2, ..Run::block(0, 0) });
+    let unread = Order {
+        op: Op::NoOp.code(),
+        element: Element::U64.code(),
+        ..Order::new(Action::Accumulate, 0, Run { count: 2, stride: 0, ..Run::block(0, 8) })
+    };
+    for order in [no_bytes, unread] {
+        let (mut memory, mut victim) = (Guarded::new(LEN), Victim::new());
+        open_windows(&mut victim, memory.span().base);
+        let message = [&preamble(kind::WINDOW_ORDERS, 0), bytes_of(&order)].concat();
+        assert!(victim.hear(&message).is_err(), "{order:?}");
+    }
+}

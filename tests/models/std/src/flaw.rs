@@ -17,6 +17,8 @@ pub enum Flaw {
 
 thread_local! {
     pub(crate) static FLAW: Cell<Option<Flaw>> = const { Cell::new(None) };
+    /// Whether any access has been given the flaw.
+    pub(crate) static IS_APPLIED: Cell<bool> = const { Cell::new(false) };
     static FUNCTIONS: RefCell<BTreeMap<*const Location<'static>, String>> = RefCell::default();
 }
 
@@ -39,9 +41,11 @@ pub(crate) fn is_omitted() -> bool {
 #[track_caller]
 fn is_called_by(function: &str) -> bool {
     let caller = Location::caller();
-    FUNCTIONS.with_borrow_mut(|known| {
+    let is_it = FUNCTIONS.with_borrow_mut(|known| {
         known.entry(caller).or_insert_with(|| function_around(caller)) == function
-    })
+    });
+    IS_APPLIED.set(IS_APPLIED.get() || is_it);
+    is_it
 }
 
 fn function_around(place: &Location) -> String {

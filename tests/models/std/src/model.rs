@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::execution::Execution;
-use crate::flaw::FLAW;
 pub use crate::flaw::Flaw;
+use crate::flaw::{FLAW, IS_APPLIED};
 
 const LINE: usize = 64;
 /// Loom's own stacks are too small for a backtrace.
@@ -110,7 +110,7 @@ fn spawn(body: impl FnOnce() + 'static) -> loom::thread::JoinHandle<()> {
     loom::thread::Builder::new().stack_size(STACK).spawn(move || { body }.0()).unwrap()
 }
 
-/// Runs `model` in every way that weak memory allows, in schedules that preempt a thread at most
+/// Runs `model` with each stale value that loom allows, in schedules that preempt a thread at most
 /// `preemptions` times, or once more under `TEST_LONG`. Then it must fail with each of `flaws`.
 pub fn check(preemptions: usize, flaws: &[Flaw], model: impl Fn() + Copy + Send + Sync + 'static) {
     let preemptions = preemptions + usize::from(std::env::var_os("TEST_LONG").is_some());
@@ -130,6 +130,10 @@ pub fn check(preemptions: usize, flaws: &[Flaw], model: impl Fn() + Copy + Send 
     println!("{} executions", explore(None));
     for &flaw in flaws {
         let attempt = std::panic::AssertUnwindSafe(|| explore(Some(flaw)));
-        assert!(catch_unwind(attempt).is_err(), "the model passes with {flaw:?}");
+        IS_APPLIED.set(false);
+        let Err(panic) = catch_unwind(attempt) else { panic!("the model passes with {flaw:?}") };
+        let why = panic.downcast_ref::<String>().map_or("", String::as_str);
+        let is_caught = IS_APPLIED.get() && !why.contains("too many words");
+        assert!(is_caught, "the model did not get to try {flaw:?}: {why}");
     }
 }
