@@ -260,7 +260,8 @@ fn check_room(comm: &Comm, cards: &[Card]) -> Result<()> {
         }
         Ok(())
     })?;
-    share_failure(comm, verdict)
+    let lacks = comm.all_gather_values(u8::from(verdict.is_err()))?;
+    if lacks.contains(&1) { share_failure(comm, verdict) } else { Ok(()) }
 }
 
 /// Collective: has rank 0 allocate one block for all, and returns where this rank's part starts.
