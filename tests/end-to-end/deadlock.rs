@@ -55,7 +55,9 @@ fn checked(job: &mut Command, timeout: &str) -> Checked {
 fn deadlocks(job: &mut Command, calls: &[&str], waiting: &[usize]) -> (Value, Checked) {
     let checked = checked(job, "0.5");
     let outcome = &checked.outcome;
-    outcome.failure(67, "farside: deadlock of rank");
+    // Now and then Hydra answers its own library's `MPI_Abort` with 1 instead of the code.
+    let is_hydras = outcome.stderr.contains("Abort(67)") && outcome.stdout.contains("Hangup");
+    outcome.failure(if is_hydras { 1 } else { 67 }, "farside: deadlock of rank");
     assert_eq!(checked.report.lines().count(), 1, "{outcome}");
     let report: Value = serde_json::from_str(&checked.report).unwrap();
     assert_eq!((&report["kind"], &report["version"]), (&json!("deadlock"), &json!(1)));
