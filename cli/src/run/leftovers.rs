@@ -2,10 +2,13 @@
 
 use std::collections::HashMap;
 use std::fs::{self, DirEntry};
+use std::time::Duration;
+use std::{iter, thread};
 
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::os::{self, Reaped};
 use super::stat::Stat;
 
 /// Sends `signal` to every descendant of this process, and wakes the stopped ones to take it.
@@ -23,6 +26,18 @@ pub fn signal_descendants(signal: Signal) {
             // It may have exited since the scan.
             let _ = kill(child, signal).and_then(|()| kill(child, Signal::SIGCONT));
             parents.push(child);
+        }
+    }
+}
+
+/// Kills every descendant, and reaps those that go within about a second.
+pub fn kill_descendants() {
+    for _ in 0..100 {
+        signal_descendants(Signal::SIGKILL);
+        thread::sleep(Duration::from_millis(10));
+        let left = iter::repeat_with(os::reap).find(|it| !matches!(it, Reaped::Child(..)));
+        if matches!(left, Some(Reaped::NoChildren)) {
+            return;
         }
     }
 }

@@ -21,7 +21,6 @@ use anyhow::{Result, bail};
 use farside_transport::Seed;
 use nix::poll::PollTimeout;
 use nix::sys::resource::{RLIM_INFINITY, Resource, getrlimit};
-use nix::sys::signal::Signal;
 
 use crate::network::{Checking, Network, settings_with};
 use crate::refusal::{Refusal, naming_limits};
@@ -82,7 +81,7 @@ pub fn run(options: &Options) -> Result<u8> {
         let status = spawn::start(options, inherited)
             .and_then(|started| Supervisor::new(&job, started, signals, lifeline)?.run());
         if status.is_err() {
-            leftovers::signal_descendants(Signal::SIGKILL);
+            leftovers::kill_descendants();
             leftovers::remove_files(&job);
         }
         status.inspect(|&status| note_memory_limits(status))
