@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::fd::{AsRawFd, IntoRawFd};
 use std::ptr;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use memmap2::{MmapOptions, MmapRaw};
 
@@ -31,8 +31,11 @@ pub fn most_to_pin() -> usize {
 /// The bytes of memory and swap that this machine has. Shared memory is handed out untouched, so
 /// whoever allocates must refuse more than this.
 pub fn memory_of_machine() -> u64 {
-    let info = rustix::system::sysinfo();
-    (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+    static BYTES: LazyLock<u64> = LazyLock::new(|| {
+        let info = rustix::system::sysinfo();
+        (info.totalram + info.totalswap) * u64::from(info.mem_unit)
+    });
+    *BYTES
 }
 
 /// Refuses an allocation of `len` bytes that this machine could never hold.
