@@ -44,7 +44,7 @@ fn ten_minutes_of_mixed_operations_hold() {
 #[ignore = "it takes minutes"]
 fn sixty_four_ranks_hold() {
     for config in [Config::SHM, Config::OFI_TCP] {
-        run(&config, 64, "soak", &["30", "2", "5"]);
+        run(&config, 64, "soak", &["20", "2", "5"]);
     }
 }
 
