@@ -55,9 +55,11 @@ fn checked(job: &mut Command, timeout: &str) -> Checked {
 fn deadlocks(job: &mut Command, calls: &[&str], waiting: &[usize]) -> (Value, Checked) {
     let checked = checked(job, "0.5");
     let outcome = &checked.outcome;
-    // Now and then Hydra answers its own library's `MPI_Abort` with 1 instead of the code.
-    let is_hydras = outcome.stderr.contains("Abort(67)") && outcome.stdout.contains("Hangup");
-    outcome.failure(if is_hydras { 1 } else { 67 }, "farside: deadlock of rank");
+    // On a busy machine Hydra answers its own library's `MPI_Abort` with how some rank died instead.
+    let is_hydras =
+        outcome.stderr.contains("Abort(67)") && outcome.stdout.contains("BAD TERMINATION");
+    let status = outcome.status.code().filter(|&code| is_hydras && code != 0).unwrap_or(67);
+    outcome.failure(status, "farside: deadlock of rank");
     assert_eq!(checked.report.lines().count(), 1, "{outcome}");
     let report: Value = serde_json::from_str(&checked.report).unwrap();
     assert_eq!((&report["kind"], &report["version"]), (&json!("deadlock"), &json!(1)));
